@@ -1,0 +1,1 @@
+"""The `qnopt` command, the benchmark suite and the speed measurements."""
