@@ -1,0 +1,1 @@
+"""`qnopt speed`: each piece of work timed beside its peer in one run."""
