@@ -1,0 +1,108 @@
+"""What the engine asks of a store for the inverse Hessian H, and the update that dense ones share.
+
+A store is a value: `updated` returns a new one and leaves the old one usable, so an iteration that
+is interrupted has changed nothing. The two share buffers, so only one of them may be updated again;
+`copy` gives a store of its own.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from qnopt.secants import Secant
+from qnopt.updates import UpdateRule
+from qnopt.vectors import Matrix, Vector, dot, plus_multiple
+
+Arrays = dict[str, Any]
+Weights = tuple[float, float, float]  # Of ssᵀ, of stᵀ + tsᵀ and of ttᵀ.
+
+
+class Pair(NamedTuple):
+    """A step with positive curvature, and the gradients at its ends."""
+
+    s: Vector
+    y: Vector  # The secant rule's ỹ.
+    sy: float
+    secant: Secant
+    g: Vector
+    g_next: Vector
+    direction: Vector  # −Hg
+    sBs: float | None  # sᵀH⁻¹s, known only where s is a multiple of −Hg.
+    first: bool  # H is a guess whose size this pair should set.
+
+
+class Curvature(ABC):
+    kind: ClassVar[str]
+
+    @abstractmethod
+    def direction(self, g: Vector) -> Vector:
+        """−Hg."""
+
+    @abstractmethod
+    def updated(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector] | None:
+        """H₊ and −H₊g₊, or None where rounding has spoiled the pair."""
+
+    @abstractmethod
+    def restarted(self, diagonal: Vector) -> Self:
+        """A store like this one that holds a diagonal matrix."""
+
+    @abstractmethod
+    def arrays(self) -> Arrays:
+        """Everything that `from_arrays` needs, as views where that is possible."""
+
+    @classmethod
+    @abstractmethod
+    def from_arrays(cls, arrays: Arrays) -> Self:
+        """A store that shares nothing with `arrays`."""
+
+    @abstractmethod
+    def todense(self) -> Matrix: ...
+
+    def copy(self) -> Self:
+        return self.from_arrays(self.arrays())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_arrays, (self.arrays(),)  # Leaves out the buffers' unused room.
+
+
+class Dense(Curvature):
+    """A full matrix, updated with one product an iteration."""
+
+    @abstractmethod
+    def plus(self, factor: float, s: Vector, t: Vector, weights: Weights) -> Self:
+        """factor·H + a ssᵀ + b (stᵀ + tsᵀ) + c ttᵀ, for weights (a, b, c)."""
+
+    def updated(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector] | None:
+        s, y, sy, secant, _, g_next, direction, sBs, first = pair
+        next_direction = self.direction(g_next)
+        Hy = direction - next_direction
+        if secant.y != 1 or secant.g:
+            Hy = plus_multiple(secant.y * Hy, -secant.g, direction)
+        yHy = dot(y, Hy)
+        if not 1e-290 < yHy < 1e290:
+            return None
+
+        size = first_size(sy, yHy, sBs) if first else 1.0
+        tau, phi = rule(sBs / size / sy, size * yHy / sy, len(s)) if sBs else (1.0, 1.0)
+        factor = size / tau
+        ss = (1 + factor * phi * yHy / sy) / sy
+        st = -factor * phi / sy
+        tt = factor * (phi - 1) / yHy
+        if not abs(ss) + abs(st) + abs(tt) < np.inf:
+            return None
+
+        sg, tg = dot(s, g_next), dot(Hy, g_next)
+        next_direction *= factor
+        next_direction = plus_multiple(next_direction, -(ss * sg + st * tg), s)
+        next_direction = plus_multiple(next_direction, -(st * sg + tt * tg), Hy)
+        return self.plus(factor, s, Hy, (ss, st, tt)), next_direction
+
+
+import os
+
+KAPPA = float(os.environ.get("KAPPA", 1))
+
+
+def first_size(sy: float, yHy: float, sBs: float | None) -> float:
+    return KAPPA * sy / yHy

@@ -1,0 +1,306 @@
+"""One quasi-Newton iteration. Every front drives this loop."""
+
+from dataclasses import dataclass
+from math import inf, sqrt
+
+import numpy as np
+
+from qnopt.audit import Audit, assumed_noise
+from qnopt.bounds import Box
+from qnopt.curvature import Curvature
+from qnopt.curvature.base import Pair
+from qnopt.line import Line, Trial
+from qnopt.methods import Method
+from qnopt.objective import BudgetSpent, Objective, Point
+from qnopt.scaling import first_diagonal
+from qnopt.searches import Search
+from qnopt.secants import Step
+from qnopt.state import State
+from qnopt.stopping import Reason, Stop, Tolerances
+from qnopt.updates import UpdateRule
+from qnopt.vectors import Mask, Vector, dot, plus_multiple
+
+MAX_RESTARTS = 20
+PATIENCE = 8  # Iterations without progress before the audit is called.
+
+
+@dataclass(frozen=True)
+class Settings:
+    method: Method
+    search: Search = Search()
+    tolerances: Tolerances = Tolerances()
+    u_guard: float = 0.2
+    longest_first_trial: float = 1.0
+
+
+class Engine:
+    """Call `start` or `resume`, then `step` until one of them returns a reason to stop.
+
+    Whatever interrupts a step, `state` is the last accepted one.
+    """
+
+    state: State
+
+    def __init__(self, objective: Objective, settings: Settings, box: Box | None = None) -> None:
+        self.objective, self.settings, self.box = objective, settings, box
+
+    def start(self, point: Point, curvature: Curvature, fresh: bool = True) -> Stop | None:
+        """Begin at an evaluated point. With `fresh`, the curvature is only the identity."""
+        if fresh and self.settings.method.scaled_start and point.finite:
+            diagonal = first_diagonal(point.x, point.g)
+            curvature = curvature if diagonal is None else curvature.restarted(diagonal)
+        return self.resume(
+            point, State(point, curvature, point.g, point.g, point.x, fresh=fresh), True
+        )
+
+    def resume(self, point: Point, state: State, changed: bool = False) -> Stop | None:
+        """Go on from `point`, evaluated on today's objective, with the curvature of `state`.
+
+        No pair is formed between the two, so the objective may have changed.
+        """
+        old = state.point
+        gradient, _ = self._projected(point)
+        same = point.f == old.f and np.array_equal(point.x, old.x)
+        if changed or not (same and np.array_equal(gradient, state.gradient)):
+            state = self._moved(state, point)._replace(decrease=inf, noise=0.0)
+        self._commit(state)
+        self._horizon = 1e60 * max(1.0, dot(point.x, point.x))
+        self._origin_squared = dot(state.origin, state.origin)
+        if not point.finite:
+            what = "The gradient is not finite" if abs(point.f) < inf else f"The loss is {point.f}"
+            return Stop(Reason.NOT_FINITE, f"{what} at the starting point.")
+        return self._gradient_test()
+
+    def step(self) -> Stop | None:
+        """Make one iteration, or none if there is a reason to stop first."""
+        try:
+            before = self.state
+            while self.state.nit == before.nit:
+                if stop := self._attempt():
+                    return stop
+        except BudgetSpent as spent:
+            return spent.stop
+        old, new = before.point, self.state.point
+        return self._gradient_test() or self.settings.tolerances.after_step(
+            old.f, new.f, old.x, new.x
+        )
+
+    def _attempt(self) -> Stop | None:
+        state, box = self.state, self.box
+        point, direction = state.point, state.direction
+        free, straight = None, True
+        if box is not None:
+            free = box.free(point.x, point.g)
+            direction = direction * free
+            if not state.fresh:
+                steered = box.steer(point.x, direction, free, state.curvature)
+                if steered is not None:
+                    direction, straight = steered, False
+        line = Line(self.objective, point, direction, box, self._noise())
+
+        x_squared = dot(point.x, point.x)
+        if x_squared > self._horizon:
+            return self._unbounded()
+        if self._looks_stationary(line, x_squared):
+            return self._review(None)
+        trial = self.settings.search(line, self._first_trial(line))
+        if trial is None:
+            return self._review(line)
+        self._commit(self._advanced(state, line, trial, free, straight))
+        return None
+
+    def _first_trial(self, line: Line) -> float:
+        """Expect the last step's decrease again; with nothing to go on, move about a unit."""
+        state = self.state
+        if state.fresh and state.decrease == inf:
+            return 1.01 / sqrt(-line.start.slope)
+        expected = 2.02 * state.decrease / -line.start.slope
+        return expected if state.fresh else min(expected, self.settings.longest_first_trial)
+
+    def _advanced(
+        self, state: State, line: Line, trial: Trial, free: Mask | None, straight: bool
+    ) -> State:
+        """The state after an accepted step, with H updated unless the curvature is not positive."""
+        method, point = self.settings.method, trial.point
+        g, g_next = state.gradient, point.g if free is None else point.g * free
+        s = point.x - state.point.x if trial.bent else trial.step * line.direction
+        y = g_next - g
+        sy, sg = dot(s, y), dot(s, g) if trial.bent else trial.step * line.start.slope
+        decrease = state.point.f - point.f
+        visible = decrease > 100 * line.noise
+        secant = method.secant(Step(sy, sg, decrease if visible else None, self.settings.u_guard))
+        if secant.y != 1 or secant.g:
+            y, sy = plus_multiple(secant.y * y, secant.g, g), secant.y * sy + secant.g * sg
+
+        updated = None
+        if sy > max(-1e-12 * sg, 1e-290):
+            sBs = -trial.step * sg if straight and not trial.bent else None
+            first = state.fresh and (method.scaled_start or state.restarts > 0)
+            pair = Pair(s, y, sy, secant, g, g_next, state.direction, sBs, first)
+            rule = method.update if free is None or free.all() else _within_dfp(method.update)
+            updated = state.curvature.updated(pair, rule)
+        curvature, direction = updated or (state.curvature, None)
+        gradient, next_free = self._projected(point)
+        if direction is None or not (free is None or np.array_equal(free, next_free)):
+            direction = curvature.direction(gradient)
+
+        gain = -line.start.slope
+        progressed = decrease > line.noise or gain < state.least_gain / 2
+        return State(
+            point,
+            curvature,
+            gradient,
+            direction,
+            state.origin,
+            state.steps,
+            fresh=state.fresh and updated is None,
+            step_length=trial.step,
+            decrease=-trial.change,
+            noise=state.noise * (decrease < 1e3 * state.noise),
+            idle=0 if progressed else state.idle + 1,
+            least_gain=gain if progressed else state.least_gain,
+            nit=state.nit + 1,
+            nfev=self.objective.nfev,
+            njev=self.objective.njev,
+            skipped=state.skipped + (updated is None),
+            guarded=state.guarded + secant.guarded,
+            restarts=state.restarts,
+        )
+
+    def _looks_stationary(self, line: Line, x_squared: float) -> bool:
+        """Whether the gain that H predicts is lost in the rounding of f or of x."""
+        state, objective = self.state, self.objective
+        point, gain, precision = state.point, -line.start.slope, objective.precision
+        if not 1e-290 < gain < inf or state.idle >= PATIENCE:
+            return True
+        if state.fresh:
+            return False
+        if objective.outruns_gradient(point.x, line.direction):
+            return True
+        if objective.approximate and gain <= max(state.noise, precision * abs(point.f)):
+            return True
+        step_squared = dot(line.direction, line.direction)
+        if step_squared > precision * max(x_squared, self._origin_squared):
+            return False
+        if gain <= precision * abs(point.f) and self.settings.tolerances.gtol is None:
+            return True
+        # A minimum at zero never meets the rounding of x, so the start sets a floor.
+        at_floor = np.all(np.abs(line.direction) <= 1e-20 * np.abs(state.origin))
+        return bool(at_floor) or gain <= 8 * precision * dot(
+            np.abs(state.gradient), np.abs(point.x)
+        )
+
+    def _review(self, failed: Line | None) -> Stop | None:
+        """Stop with the audit's verdict, or find a way on."""
+        state, objective = self.state, self.objective
+        if failed and failed.fell_to_infinity:
+            return self._unbounded()
+        audit = Audit(objective, state.point, self.box, state.origin)
+        if failed or objective.approximate or state.idle:
+            audit.measure_noise()
+        if objective.approximate and (state.steps is None or state.decrease < inf):
+            point = objective.sharpen(state.point, audit.noise)
+            if point is not None and point.finite:
+                sharper = self._moved(state, point)
+                self._commit(
+                    sharper._replace(steps=objective.steps, noise=audit.noise, decrease=inf)
+                )
+                return None
+
+        direction = audit.descent()
+        if direction is None:
+            return audit.stationary()
+        if self.box is not None:
+            direction = direction * self.box.can_move(state.point.x, direction)
+        line = Line(objective, state.point, direction, self.box, audit.noise)
+        trial = (
+            Search(max_trials=self.settings.search.max_trials)(line, 1.0)
+            if line.start.slope < 0
+            else None
+        )
+        if trial is None or trial.point.f >= state.point.f - audit.noise:
+            audit.measure_noise()
+            if audit.descent() is None or (trial and not line.left_domain):
+                return audit.stationary()
+        elif state.restarts < MAX_RESTARTS:
+            self._restart(trial, audit.sizes)
+            return None
+        return self._failure(audit, line)
+
+    def _restart(self, trial: Trial, sizes: Vector) -> None:
+        """Take the audit's step, and replace the matrix that missed it by the variables' sizes."""
+        state = self.state
+        curvature = state.curvature.restarted(np.maximum(sizes, np.abs(trial.point.x)) ** 2)
+        state = self._moved(state._replace(curvature=curvature), trial.point)
+        self._commit(
+            state._replace(
+                fresh=True,
+                step_length=trial.step,
+                decrease=-trial.change,
+                nit=state.nit + 1,
+                restarts=state.restarts + 1,
+            )
+        )
+
+    def _failure(self, audit: Audit, line: Line) -> Stop:
+        if line.fell_to_infinity:
+            return self._unbounded()
+        if stop := audit.wrong_gradient(line.direction) or audit.wrong_gradient():
+            return stop
+        state = self.state
+        where = f"loss {state.point.f:.6g}, gradient norm {sqrt(dot(state.gradient, state.gradient)):.3g}"
+        if line.left_domain:
+            message = f"The function is NaN or infinite just downhill of this point ({where})."
+            return Stop(Reason.NOT_FINITE, message)
+        return Stop(
+            Reason.STALLED,
+            f"Stalled at a point that is not stationary ({where}, {state.restarts} restarts). "
+            "The function may have a kink or a jump here.",
+        )
+
+    def _unbounded(self) -> Stop:
+        point = self.state.point
+        return Stop(
+            Reason.UNBOUNDED,
+            f"The descent has no end: the loss is {point.f:.3g} and still falling, with "
+            f"variables as large as {np.abs(point.x).max():.3g}.",
+        )
+
+    def _gradient_test(self) -> Stop | None:
+        state = self.state
+        if self.objective.approximate and state.steps is None and not state.point.gradient_norm:
+            return None  # The differences may be too fine for the function to show.
+        return self.settings.tolerances.at_point(state.gradient)
+
+    def _noise(self) -> float:
+        state = self.state
+        return max(state.noise, assumed_noise(state.point.f, self.objective.precision))
+
+    def _projected(self, point: Point) -> tuple[Vector, Mask | None]:
+        if self.box is None:
+            return point.g, None
+        free = self.box.free(point.x, point.g)
+        return point.g * free, free
+
+    def _moved(self, state: State, point: Point) -> State:
+        """The same curvature at another point."""
+        gradient = self._projected(point)[0] if point.finite else np.zeros_like(point.x)
+        direction = state.curvature.direction(gradient)
+        return state._replace(
+            point=point, gradient=gradient, direction=direction, idle=0, least_gain=inf
+        )
+
+    def _commit(self, state: State) -> None:
+        if state.nfev != self.objective.nfev:
+            state = state._replace(nfev=self.objective.nfev, njev=self.objective.njev)
+        self.state = state
+
+
+def _within_dfp(rule: UpdateRule) -> UpdateRule:
+    """With variables held, b describes only the rest, and a negative φ could spoil the whole."""
+
+    def guarded(b: float, h: float, n: int) -> tuple[float, float]:
+        tau, phi = rule(b, h, n)
+        return tau, max(phi, 0.0)
+
+    return guarded

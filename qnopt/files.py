@@ -1,0 +1,38 @@
+"""Archives of arrays that survive a crash and need no pickle."""
+
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+
+def save_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:
+    """Write a NumPy .npz archive. The file at `path` is always a whole one, old or new."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + ".partial")
+    with partial.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def load_arrays(path: str | os.PathLike[str], form: str, version: int) -> dict[str, np.ndarray]:
+    """Read an archive whose "format" entry is `form` and whose "version" is at most `version`."""
+    with open(path, "rb") as file:
+        try:
+            with np.lib.npyio.NpzFile(file) as archive:
+                arrays = dict(archive)
+        except (zipfile.BadZipFile, ValueError, EOFError, OSError, NotImplementedError) as error:
+            raise ValueError(f"{path} is damaged, or is not a {form}: {error}") from error
+    if str(arrays.get("format")) != form or "version" not in arrays:
+        raise ValueError(f"{path} is not a {form}.")
+    if arrays["version"] > version:
+        raise ValueError(
+            f"{path} is a {form} of version {arrays['version']}: it needs a newer qnopt."
+        )
+    return arrays

@@ -1,0 +1,52 @@
+"""Vector arithmetic that never wakes BLAS's threads.
+
+They spin after each call and would take a core from the objective. Short vectors go to BLAS, which
+keeps them on one thread, and long ones to Numba, so that small problems never import it.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg.blas import daxpy, ddot
+
+Vector = NDArray[np.float64]
+Matrix = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+EPS = 2.0**-52
+SHORT = 10_000  # OpenBLAS threads its vector routines above this length.
+
+
+def dot(a: Vector, b: Vector) -> float:
+    if len(a) <= SHORT:
+        return ddot(a, b)
+    from qnopt import kernels
+
+    return kernels.dot(a, b)
+
+
+def plus_multiple(a: Vector, factor: float, b: Vector) -> Vector:
+    """a + factor·b, as a new vector."""
+    if len(a) <= SHORT:
+        return daxpy(b, a.copy(), len(a), factor)
+    from qnopt import kernels
+
+    return kernels.plus_multiple(a, factor, b)
+
+
+def project(rows: Matrix, chosen: Indices, v: Vector) -> Vector:
+    """rows[chosen] @ v."""
+    if len(chosen) * len(v) <= SHORT:
+        return rows.take(chosen, axis=0).dot(v)
+    from qnopt import kernels
+
+    return kernels.project(rows, chosen, v)
+
+
+def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Vector) -> Vector:
+    """weights @ rows[chosen] + factor·v."""
+    if len(chosen) * len(v) <= SHORT:
+        return plus_multiple(weights.dot(rows.take(chosen, axis=0)), factor, v)
+    from qnopt import kernels
+
+    return kernels.combine(rows, chosen, weights, factor, v)
