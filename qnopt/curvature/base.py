@@ -62,6 +62,12 @@ class Curvature(ABC):
     def copy(self) -> Self:
         return self.from_arrays(self.arrays())
 
+    def _twin(self) -> Self:
+        """A store that shares this one's buffers."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_arrays, (self.arrays(),)  # Leaves out the buffers' unused room.
 

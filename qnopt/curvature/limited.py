@@ -8,7 +8,6 @@ The small matrices are kept up to date from the products with g alone, so an ite
 pairs twice, each time in one stream, where the two-loop recursion makes 4m dependent passes.
 """
 
-from copy import copy
 from typing import Self
 
 import numpy as np
@@ -65,7 +64,7 @@ class Limited(Curvature):
         slot = (self._order[-1] + 1) % len(self._rows) if len(self._order) else 0
         self._rows[slot] = pair.s if self._units is None else pair.s / self._units
         self._rows[slot + 1] = y
-        new = copy(self)
+        new = self._twin()
         new._order = np.concatenate((self._order[2 * dropped :], (slot, slot + 1)))
         new._projected = None, self._projected[1]
 

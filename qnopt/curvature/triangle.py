@@ -7,7 +7,6 @@ and writes none of it. When the terms fill their buffer they are folded into the
 products. The base starts as a diagonal, and becomes a packed triangle at the first fold.
 """
 
-from copy import copy
 from typing import Self
 
 import numpy as np
@@ -58,7 +57,7 @@ class Triangle(Dense):
         if self._count == len(self._weights):
             with uninterrupted():  # H keeps its value, but not in the middle of a fold.
                 self._start_from(self._folded(self._base))
-        new = copy(self)
+        new = self._twin()
         new._scale *= factor
         if not 1e-30 < new._scale < 1e30:
             new = new._with_unit_scale()
