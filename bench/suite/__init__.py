@@ -1,0 +1,1 @@
+"""The benchmark suite: methods × line searches × stopping rules × problems × seeds."""
