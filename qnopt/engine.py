@@ -113,7 +113,7 @@ class Engine:
         """Expect the last step's decrease again; with nothing to go on, move about a unit."""
         state = self.state
         if state.fresh and state.decrease == inf:
-            return 1.01 / sqrt(-line.start.slope)
+            return 1.01 * self.settings.longest_first_trial / sqrt(-line.start.slope)
         expected = 2.02 * state.decrease / -line.start.slope
         return expected if state.fresh else min(expected, self.settings.longest_first_trial)
 

@@ -22,6 +22,8 @@ class Limited(Curvature):
     """The latest `memory` pairs, in variables divided by `units` where those are given."""
 
     kind = "limited"
+    # All the arithmetic on the rows, which a store on a device replaces.
+    _project, _combine = staticmethod(project), staticmethod(combine)
 
     def __init__(self, n: int, memory: int, units: Vector | None = None) -> None:
         self._units = units
@@ -41,7 +43,7 @@ class Limited(Curvature):
     def _products(self, g: Vector) -> Vector:
         """Every row times g, remembered for the latest g."""
         if self._projected[0] is not g:
-            self._projected = g, project(self._rows, self._order, self._scaled(g))
+            self._projected = g, self._project(self._rows, self._order, self._scaled(g))
         return self._projected[1]
 
     def direction(self, g: Vector) -> Vector:
@@ -53,7 +55,8 @@ class Limited(Curvature):
         p = dtrsv(sy, sy.diagonal() * u + gamma * (yy.dot(u) - products[1::2]), trans=1)
         weights = np.empty(len(products))
         weights[0::2], weights[1::2] = -p, gamma * u
-        return self._scaled(combine(self._rows, self._order, weights, -gamma, self._scaled(g)))
+        scaled = self._combine(self._rows, self._order, weights, -gamma, self._scaled(g))
+        return self._scaled(scaled)
 
     def updated(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector] | None:
         y = self._scaled(pair.y)
