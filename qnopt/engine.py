@@ -64,8 +64,8 @@ class Engine:
         if changed or not (same and np.array_equal(gradient, state.gradient)):
             state = self._moved(state, point)._replace(decrease=inf, noise=0.0)
         self._commit(state)
-        self._horizon = 1e60 * max(1.0, dot(point.x, point.x))
         self._origin_squared = dot(state.origin, state.origin)
+        self._horizon = 1e60 * max(1.0, self._origin_squared)
         if not point.finite:
             what = "The gradient is not finite" if abs(point.f) < inf else f"The loss is {point.f}"
             return Stop(Reason.NOT_FINITE, f"{what} at the starting point.")
@@ -76,7 +76,7 @@ class Engine:
         try:
             before = self.state
             while self.state.nit == before.nit:
-                if stop := self._attempt():
+                if (stop := self._attempt()) and not self.objective.excuses(stop):
                     return stop
         except BudgetSpent as spent:
             return spent.stop

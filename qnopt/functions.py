@@ -75,7 +75,7 @@ def make_objective(
         mapper = _mapper(options.workers, cleanup)
         absolute_step = None if jac else options.eps
         objective = Differences(values, scheme, box, absolute_step, options.finite_diff_rel_step)
-    objective.precision = max(objective.precision, options.precision)
+    objective.x_precision = options.x_precision
     return objective
 
 

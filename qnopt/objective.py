@@ -37,6 +37,7 @@ class Objective:
     """
 
     approximate = False  # Whether the gradient comes from differences.
+    x_precision = EPS  # Of the type that the function rounds x to, which its value may not show.
     latest_value = nan  # At the last point whose gradient was differenced.
 
     def __init__(
@@ -62,6 +63,14 @@ class Objective:
             message = f"Time limit reached: maxtime = {self._maxtime:g} s."
             raise BudgetSpent(Stop(Reason.MAXTIME, message))
         self.nfev += evaluations
+
+    def excuses(self, stop: Stop) -> bool:
+        """Whether the rounding of x may explain a failure. If so, it counts from now on."""
+        doubtful = stop.reason in (Reason.STALLED, Reason.WRONG_GRADIENT)
+        if not doubtful or self.precision >= self.x_precision:
+            return False
+        self.precision = self.x_precision
+        return True
 
     def forget(self) -> None:
         """Drop remembered values, because the function has changed."""

@@ -37,7 +37,7 @@ class Options:
     eps: Any = None
     finite_diff_rel_step: Any = None
     workers: Any = None
-    precision: float = 0.0
+    x_precision: float = 0.0
     state: State | None = None
     checkpoint: Any = None
     checkpoint_interval: float | None = None
@@ -53,7 +53,7 @@ _LEAST = {
     **dict.fromkeys(["c1", "c2", "norm"], -inf),
     **dict.fromkeys(["maxfun", "maxls", "maxcor"], 1),
     "checkpoint_interval": 0,
-    "precision": 0,
+    "x_precision": 0,
 }
 _CHOICES = {"line_search": KINDS, "stop": ("himmelblau",)}
 
