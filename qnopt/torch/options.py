@@ -1,0 +1,87 @@
+"""Reading and checking the options in an optimizer's parameter groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from math import inf
+from typing import Any
+
+import numpy as np
+import torch
+
+from qnopt.methods import Method, choose_method
+from qnopt.searches import KINDS
+from qnopt.stopping import Reason, Stop, Tolerances
+from qnopt.vectors import Vector
+
+
+@dataclass(frozen=True)
+class StepOptions:
+    """`QuasiNewton`'s arguments of the same names, which all groups must share."""
+
+    lr: float
+    max_iter: float
+    max_eval: float | None
+    max_time: float | None
+    tolerance_grad: float | None
+    tolerance_change: float | None
+    history_size: float
+    line_search_fn: str
+    method: str | Method | None
+
+
+@dataclass(frozen=True)
+class TorchTolerances(Tolerances):
+    """Adds torch's `tolerance_change`, which is absolute."""
+
+    change: float | None = None
+
+    def after_step(self, f: float, f_next: float, x: Vector, x_next: Vector) -> Stop | None:
+        if self.change is None:
+            return None
+        if (length := np.abs(x_next - x).max()) <= self.change:
+            return Stop(Reason.XRTOL, f"Converged: a step of {length:.3g} <= tolerance_change.")
+        return self.too_small("decrease", abs(f - f_next))
+
+    def too_small(self, what: str, amount: float) -> Stop | None:
+        if self.change is None or not amount < self.change:
+            return None
+        return Stop(Reason.FTOL, f"Converged: a {what} of {amount:.3g} < tolerance_change.")
+
+
+_LEAST = {"max_eval": 1, "history_size": 1}
+_REQUIRED = ("lr", "max_iter", "history_size")
+
+
+def read_step_options(groups: Sequence[dict[str, Any]]) -> StepOptions:
+    options = {}
+    for name in (field.name for field in fields(StepOptions)):
+        options[name], *others = (_checked(name, group[name]) for group in groups)
+        if any(other != options[name] for other in others):
+            raise ValueError(
+                f"The parameter groups differ in {name!r}. All parameters move in one search, "
+                "so only 'bounds' can be set for a group."
+            )
+    for bounds in (group["bounds"] for group in groups):
+        if not (bounds is None or (isinstance(bounds, tuple | list) and len(bounds) == 2)):
+            raise ValueError(f"'bounds' must be a pair (lower, upper), not {bounds!r:.80}.")
+    return StepOptions(**options)
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name == "method":
+        return value and choose_method(value, 0)
+    if name == "line_search_fn":
+        kind = str(value or KINDS[0]).lower().replace("_", "-")
+        if kind not in KINDS:
+            raise ValueError(f"'line_search_fn' must be None or one of {KINDS}, not {value!r}.")
+        return kind
+    if value is None and name not in _REQUIRED:
+        return None
+    least = _LEAST.get(name, 0)
+    try:
+        number = float(value.item() if isinstance(value, torch.Tensor) else value)
+    except (TypeError, ValueError, RuntimeError):
+        number = -inf
+    if not number >= least:
+        raise ValueError(f"{name!r} must be a number of at least {least}, not {value!r}.")
+    return number

@@ -1,0 +1,184 @@
+"""Curvature in a device's memory. Only vectors travel, and the host waits once for each product."""
+
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from qnopt.curvature import Curvature, Dense, first_curvature, restore_curvature
+from qnopt.curvature.base import Arrays, Weights
+from qnopt.curvature.limited import Limited
+from qnopt.interrupts import uninterrupted
+from qnopt.methods import Method
+from qnopt.vectors import Indices, Matrix, Vector
+
+_CPU = torch.device("cpu")
+_ROWS_PER_FOLD = 64
+
+
+class DeviceDense(Dense):
+    """H = scale · base + leftᵀ right, with the thin factors folded into the base now and then.
+
+    The base is a vector, for a diagonal, until the first fold makes it a whole square.
+    """
+
+    kind = "device"
+
+    def __init__(self, base: Tensor) -> None:
+        self._start_from(base)
+
+    def _start_from(self, base: Tensor) -> None:
+        self._base, self._scale = base, 1.0
+        self._left = self._right = base.new_empty((0, len(base)))
+
+    @property
+    def device(self) -> torch.device:
+        return self._base.device
+
+    def direction(self, g: Vector) -> Vector:
+        v = _sent(g, self.device)
+        from_base = self._base * v if self._base.ndim == 1 else self._base.mv(v)
+        return _fetched(-(self._scale * from_base + self._left.T.mv(self._right.mv(v))))
+
+    def plus(self, factor: float, s: Vector, t: Vector, weights: Weights) -> Self:
+        if len(self._right) >= _ROWS_PER_FOLD or not 1e-100 < self._scale < 1e100:
+            with uninterrupted():  # H keeps its value, but not in the middle of a fold.
+                self._start_from(self._folded(self._base))
+        ss, st, tt = weights
+        rows = _sent(np.stack([s, t, ss * s + st * t, st * s + tt * t]), self.device)
+        new = self._twin()
+        new._scale *= factor
+        new._left = torch.cat([factor * self._left, rows[2:]])
+        new._right = torch.cat([self._right, rows[:2]])
+        return new
+
+    def _folded(self, base: Tensor) -> Tensor:
+        """H as a square, which overwrites `base` if that is one."""
+        square = base.diag() if base.ndim == 1 else base
+        return square.addmm_(self._left.T, self._right, beta=self._scale)
+
+    def restarted(self, diagonal: Vector) -> Self:
+        return type(self)(_sent(diagonal.copy(), self.device))
+
+    def arrays(self) -> Arrays:
+        tensors = {"base": self._base, "left": self._left, "right": self._right}
+        return {"scale": self._scale, **{name: _fetched(t) for name, t in tensors.items()}}
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, device: torch.device = _CPU) -> Self:
+        base, left, right = (
+            torch.tensor(arrays[name], device=device) for name in ("base", "left", "right")
+        )
+        store = cls(base)
+        store._scale, store._left, store._right = float(arrays["scale"]), left, right
+        return store
+
+    def copy(self) -> Self:
+        return self.from_arrays(self.arrays(), self.device)
+
+    def todense(self) -> Matrix:
+        return _fetched(self._folded(self._base.clone()))
+
+
+class DeviceLimited(Limited):
+    """The limited-memory store, with its long rows on a device and its small matrices here."""
+
+    _rows: Any
+
+    @property
+    def device(self) -> torch.device:
+        return self._rows.tensor.device
+
+    def _to(self, device: torch.device) -> Self:
+        rows, self._rows = self._rows, _Rows(self._rows.shape, device)
+        for row in self._order:
+            self._rows[row] = rows[row]
+        return self
+
+    def _project(self, rows: Any, chosen: Indices, v: Vector) -> Vector:
+        if not len(chosen):
+            return np.empty(0)
+        # One product for each row, so that its rounding does not depend on the row's slot.
+        on_device = _sent(v, self.device)
+        return _fetched(torch.stack([rows.tensor[row].dot(on_device) for row in chosen.tolist()]))
+
+    def _combine(
+        self, rows: Any, chosen: Indices, weights: Vector, factor: float, v: Vector
+    ) -> Vector:
+        total = factor * _sent(v, self.device)
+        for row, weight in zip(chosen.tolist(), weights.tolist(), strict=True):
+            total.add_(rows.tensor[row], alpha=weight)
+        return _fetched(total)
+
+    def restarted(self, diagonal: Vector) -> Self:
+        return super().restarted(diagonal)._to(self.device)
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, device: torch.device = _CPU) -> Self:
+        return super().from_arrays(arrays)._to(device)
+
+    def copy(self) -> Self:
+        return self.from_arrays(self.arrays(), self.device)
+
+
+class _Rows:
+    """A matrix on a device, whose rows are read and written as NumPy arrays."""
+
+    def __init__(self, shape: tuple[int, int], device: torch.device) -> None:
+        self.shape = shape
+        self.tensor = torch.empty(shape, dtype=torch.float64, device=device)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, chosen: Indices) -> Matrix:
+        return _fetched(self.tensor[torch.from_numpy(chosen)])
+
+    def __setitem__(self, row: int, values: Vector) -> None:
+        self.tensor[row].copy_(torch.from_numpy(values), non_blocking=True)
+
+
+def first_store(method: Method, n: int, memory: int, device: torch.device | None) -> Curvature:
+    """The identity, on a device or (for None) in qnopt's own stores on the host."""
+    if device is None:
+        return first_curvature(method, n, memory)
+    if method.limited:
+        return DeviceLimited(n, memory)._to(device)
+    try:
+        torch.empty(
+            (n, n), dtype=torch.float64, device=device
+        )  # Refuse now, not at the first fold.
+    except RuntimeError as error:
+        raise MemoryError(
+            f"Method {method.name!r} with {n:,} variables needs {8 * n * n / 1e9:,.1f} GB on "
+            f"{device}, which refused it. Use method='l-bfgs' or storage='host'."
+        ) from error
+    return DeviceDense(torch.ones(n, dtype=torch.float64, device=device))
+
+
+def placed(store: Curvature, device: torch.device | None) -> Curvature:
+    """The same H on another device, or the store itself if it is already there."""
+    if getattr(store, "device", None) == device:
+        return store
+    if isinstance(store, Limited):
+        arrays = store.arrays()
+        return DeviceLimited.from_arrays(arrays, device) if device else Limited.from_arrays(arrays)
+    if isinstance(store, DeviceDense):
+        stays = device is None and store.device == _CPU
+        return store if stays else DeviceDense.from_arrays(store.arrays(), device or _CPU)
+    return DeviceDense(torch.tensor(store.todense(), device=device))
+
+
+def restore_store(kind: str, arrays: Arrays) -> Curvature:
+    if kind == DeviceDense.kind:
+        return DeviceDense.from_arrays(arrays)
+    return restore_curvature(kind, arrays)
+
+
+def _sent(array: np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(array).to(device, non_blocking=True)
+
+
+def _fetched(tensor: Tensor) -> np.ndarray:
+    return tensor.cpu().numpy()

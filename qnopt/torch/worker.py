@@ -1,0 +1,85 @@
+"""The part of a step that touches the model, and so runs on every rank."""
+
+from collections.abc import Callable
+from math import isfinite, nan
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from qnopt.stopping import Reason, Stop
+from qnopt.torch.ranks import Alone
+from qnopt.torch.weights import Weights
+from qnopt.vectors import EPS, Vector
+
+
+class Iteration(NamedTuple):
+    """An accepted iteration, as the callback sees it. The model holds its weights."""
+
+    n_iter: int
+    func_evals: int
+    loss: float
+    gradient_norm: float
+    step_length: float
+    closure_call: int  # The call, counted like `func_evals`, that was made at these weights.
+
+
+class Worker:
+    def __init__(
+        self,
+        closure: Callable[[], Any],
+        callback: Callable[[Iteration], object] | None,
+        weights: Weights,
+        ranks: Alone,
+        counters: dict[str, int],
+        start: Vector,
+    ) -> None:
+        self._closure, self._callback = closure, callback
+        self.weights, self.ranks, self.counters = weights, ranks, counters
+        self.accepted = start
+        self.precision = EPS  # Of the loss.
+        self.first_loss: Any = None
+        self.stop: Stop | None = None
+
+    def evaluate(self, x: Vector) -> tuple[float, Vector]:
+        self.weights.write(x)
+        self.counters["func_evals"] += 1
+        with torch.enable_grad():
+            loss = self._closure()
+        f = self._number(loss)
+        f, g = self.ranks.mean(f, self.weights.gradient() if isfinite(f) else np.full(len(x), nan))
+        if self.first_loss is None:
+            self.first_loss = loss if type(self.ranks) is Alone else _like(loss, f)
+        return f, g
+
+    def _number(self, loss: Any) -> float:
+        if isinstance(loss, torch.Tensor) and loss.is_floating_point():
+            self.precision = max(self.precision, torch.finfo(loss.dtype).eps)
+        try:
+            return float(loss.item() if hasattr(loss, "item") else loss)
+        except (TypeError, ValueError, RuntimeError):
+            message = f"The closure must return the loss, one real number, not {loss!r:.80}."
+            raise ValueError(message) from None
+
+    def accept(self, x: Vector, *details: Any) -> Stop | None:
+        self.accepted = x
+        counters, stopped = self.counters, False
+        counters["n_iter"] += 1
+        if self._callback is not None:
+            self.weights.write(x)
+            try:
+                with torch.enable_grad():
+                    self._callback(Iteration(counters["n_iter"], counters["func_evals"], *details))
+            except StopIteration:
+                stopped = True
+        if not self.ranks.any(stopped):
+            return None
+        message = f"`callback` raised `StopIteration` at iteration {counters['n_iter']}."
+        return Stop(Reason.CALLBACK, message)
+
+    def finish(self, x: Vector, stop: Stop) -> None:
+        self.accepted, self.stop = x, stop
+
+
+def _like(loss: Any, f: float) -> Any:
+    return torch.full_like(loss, f) if isinstance(loss, torch.Tensor) else f

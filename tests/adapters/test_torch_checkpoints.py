@@ -1,0 +1,128 @@
+import copy
+import io
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import qnopt
+from qnopt.torch import QuasiNewton
+
+
+def through_a_file(saved):
+    file = io.BytesIO()
+    torch.save(saved, file)
+    file.seek(0)
+    return torch.load(file, weights_only=True)
+
+
+def start(n, dtype=torch.float64):
+    return nn.Parameter(torch.linspace(-0.9, 0.4, n, dtype=dtype))
+
+
+@pytest.mark.parametrize(
+    ("n", "dtype", "options"),
+    [
+        (6, torch.float64, {}),
+        (6, torch.float32, {}),
+        (6, torch.float64, {"max_eval": 2}),
+        (6, torch.float64, {"bounds": (np.full(6, -0.5), np.float64(0.9))}),
+        (120, torch.float64, {"max_iter": 25}),
+        (120, torch.float32, {"method": "l-bfgs", "history_size": 3}),
+        (120, torch.float64, {"max_iter": 25, "storage": "cpu"}),
+        (120, torch.float64, {"method": "l-bfgs", "history_size": 3, "storage": "cpu"}),
+    ],
+)
+def test_resuming_before_every_step_changes_no_bit(n, dtype, options, train, valley):
+    options = {"max_iter": 4} | options
+    x, y = start(n, dtype), start(n, dtype)
+    unbroken, resumed = QuasiNewton([x], **options), QuasiNewton([y], **options)
+    for _ in range(6):
+        saved = through_a_file(resumed.state_dict())
+        resumed = QuasiNewton([y], storage=options.get("storage"))
+        resumed.load_state_dict(saved)
+        train(unbroken, lambda: valley(x), steps=1)
+        train(resumed, lambda: valley(y), steps=1)
+        assert torch.equal(x, y) and unbroken.state[x] == resumed.state[y]
+    assert valley(x) < valley(start(n)) / 2
+
+
+@pytest.mark.parametrize("storage", [None, "cpu"])
+def test_a_state_dict_is_a_snapshot_even_inside_a_step(storage, train, valley):
+    x, kept = start(120), {}
+
+    def callback(iteration):
+        if iteration.n_iter == 40:
+            kept.update(x=nn.Parameter(x.detach().clone()), saved=optimizer.state_dict())
+
+    optimizer = QuasiNewton([x], max_iter=110, max_eval=999, callback=callback, storage=storage)
+    train(optimizer, lambda: valley(x), steps=1)
+    resumed = QuasiNewton([kept["x"]], storage=storage)
+    resumed.load_state_dict(kept["saved"])
+    resumed.param_groups[0]["max_iter"] = 70
+    train(resumed, lambda: valley(kept["x"]), steps=1)
+    assert torch.equal(x, kept["x"])
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda o: pickle.loads(pickle.dumps(o))])
+def test_a_copied_optimizer_goes_on_alike(clone, train, valley):
+    x = start(120)
+    optimizer = QuasiNewton([x])
+    train(optimizer, lambda: valley(x), steps=2)
+    optimizer.state_dict()
+    twin = clone(optimizer)
+    (y,) = twin.param_groups[0]["params"]
+    train(optimizer, lambda: valley(x), steps=2)
+    train(twin, lambda: valley(y), steps=2)
+    assert y is not x and torch.equal(x, y)
+
+
+def test_a_method_of_ones_own_is_saved_by_name(train, valley):
+    x, method = start(4), qnopt.Method("mine")
+    optimizer = QuasiNewton([x], method=method, max_iter=2)
+    train(optimizer, lambda: valley(x), steps=1)
+    saved = through_a_file(optimizer.state_dict())
+    optimizer.load_state_dict(saved)
+    assert optimizer.param_groups[0]["method"] == method
+    with pytest.raises(ValueError, match="Unknown method 'mine'"):
+        QuasiNewton([x]).load_state_dict(saved)
+
+
+def test_the_curvature_can_be_left_out(train, valley):
+    x = start(4)
+    optimizer = QuasiNewton([x], max_iter=3)
+    calls = train(optimizer, lambda: valley(x), steps=1)
+    saved = optimizer.state_dict(curvature=False)
+    assert saved["state"] == {0: {"n_iter": 3, "func_evals": calls}}
+    optimizer.load_state_dict(saved)
+    train(optimizer, lambda: valley(x), steps=30)
+    assert valley(x) < 1e-20
+
+
+def test_a_run_of_torchs_lbfgs_can_be_taken_over(train, valley):
+    x = start(4)
+    theirs, ours = (
+        torch.optim.LBFGS([x], max_iter=5, line_search_fn="strong_wolfe"),
+        QuasiNewton([x]),
+    )
+    train(theirs, lambda: valley(x), steps=1)
+    ours.load_state_dict(theirs.state_dict())
+    assert ours.state[x]["n_iter"] == theirs.state[x]["n_iter"]
+    train(ours, lambda: valley(x), steps=20)
+    assert valley(x) < 1e-8
+
+
+def test_foreign_states_are_refused(train, valley):
+    x = start(4)
+    optimizer = QuasiNewton([x])
+    train(optimizer, lambda: valley(x), steps=1)
+    saved = optimizer.state_dict()
+    with pytest.raises(ValueError, match="other sizes"):
+        QuasiNewton([start(5)]).load_state_dict(saved)
+    with pytest.raises(ValueError, match="neither"):
+        optimizer.load_state_dict(torch.optim.Adam([x]).state_dict())
+    saved["state"]["qnopt"]["version"] += 1
+    with pytest.raises(ValueError, match="newer qnopt"):
+        optimizer.load_state_dict(saved)

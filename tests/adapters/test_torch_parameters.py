@@ -1,0 +1,133 @@
+"""Every kind of parameter that torch allows."""
+
+import pytest
+import torch
+from torch import nn
+
+from qnopt.torch import QuasiNewton
+
+
+def test_frozen_unused_empty_and_integer_parameters_stay(parameter, train, valley):
+    frozen, unused, x = parameter([3.0]).requires_grad_(False), parameter([5.0]), parameter()
+    count = nn.Parameter(torch.tensor([2]), requires_grad=False)
+    optimizer = QuasiNewton([frozen, count, parameter([]), unused, x])
+    train(optimizer, lambda: (frozen * count).sum() * valley(x))
+    assert x.tolist() == pytest.approx([1, 1, 1])
+    assert (frozen.item(), unused.item(), count.item()) == (3, 5, 2)
+
+
+def test_nothing_trainable():
+    optimizer = QuasiNewton([{"params": []}])
+    assert optimizer.step(lambda: 2.0) == 2 and optimizer.stop.success
+
+
+def test_parameters_can_join_later(parameter, train, valley):
+    a, b, c = parameter([-0.7]), parameter([1.4]).requires_grad_(False), parameter([0.3])
+    optimizer = QuasiNewton([a, b])
+    train(optimizer, lambda: valley(torch.cat([a, b, c])), steps=1)
+    b.requires_grad_()
+    optimizer.add_param_group({"params": [c]})
+    train(optimizer, lambda: valley(torch.cat([a, b, c])))
+    assert torch.cat([a, b, c]).tolist() == pytest.approx([1, 1, 1])
+
+
+def test_groups_must_agree_on_the_search(parameter):
+    with pytest.raises(ValueError, match="differ in 'lr'"):
+        QuasiNewton([{"params": [parameter()]}, {"params": [parameter()], "lr": 0.1}])
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda a: a.transpose(0, 3),
+        lambda a: a[:, ::2],
+        lambda a: a.to(memory_format=torch.channels_last),
+        lambda a: a[0, 0, 0, 0].clone(),
+        lambda a: torch.complex(a, -a).transpose(0, 1),
+        lambda a: torch.complex(a, -a).to(torch.complex64),
+        lambda a: a[0, 0].tril().to_sparse(),
+        lambda a: a[0, 0].tril().to_sparse_csr(),
+    ],
+    ids=["transposed", "gaps", "nhwc", "scalar", "complex", "complex64", "coo", "csr"],
+)
+def test_layouts(make, parameter, train):
+    p = nn.Parameter(make(torch.arange(1.0, 49.0).double().reshape(2, 4, 2, 3) / 50))
+    other = parameter()
+    target = p.detach().to_dense() ** 2 * (1 + 2j if p.is_complex() else 3)
+    train(
+        QuasiNewton([p, other]),
+        lambda: (p.to_dense() - target).abs().square().sum() + other @ other,
+    )
+    torch.testing.assert_close(p.detach().to_dense(), target)
+
+
+def test_sparse_gradients(train):
+    table = nn.Embedding(5, 2, sparse=True).double()
+    rows, before = torch.tensor([1, 3, 3]), table.weight.detach().clone()
+    train(QuasiNewton(table.parameters()), lambda: (table(rows) - 1).square().sum())
+    before[rows] = 1
+    torch.testing.assert_close(table.weight.detach(), before)
+
+
+@pytest.mark.filterwarnings("ignore:optimizer contains a parameter group with duplicate")
+def test_a_parameter_listed_twice(parameter, train, valley):
+    x = parameter()
+    train(QuasiNewton([x, x]), lambda: valley(x))
+    assert x.tolist() == pytest.approx([1, 1, 1])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
+def test_narrow_types_beside_float64(dtype, parameter, train):
+    k, x = parameter([0.5, 2.0], dtype), parameter()
+    optimizer = QuasiNewton([k, x])
+    train(optimizer, lambda: ((k.double() - 3.1) ** 2).sum() + ((x - 2) ** 2 * 5).sum())
+    assert k.dtype == dtype and optimizer.stop.success
+    assert k.tolist() + x.tolist() == pytest.approx([3.1] * 2 + [2] * 3, rel=torch.finfo(dtype).eps)
+    saved = optimizer.state_dict()["state"]["qnopt"]["state"]
+    assert saved["curvature.matrix"].dtype == torch.float64
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_one_narrow_weight_does_not_end_a_float64_descent(dtype, parameter, train, valley):
+    k, x = parameter([0.5], dtype), parameter()
+    optimizer = QuasiNewton([k, x])
+    train(optimizer, lambda: 1000 + valley(x) + (k.double() - 3.1 * x[0]).square().sum())
+    assert x.tolist() == pytest.approx([1, 1, 1], abs=10 * torch.finfo(dtype).eps)
+    assert optimizer.stop.success
+
+
+def test_autocast_around_step_sees_the_new_weights(train):
+    torch.manual_seed(0)
+    net, data = nn.Linear(4, 1), torch.randn(30, 4)
+    with torch.autocast("cpu", torch.bfloat16):
+        train(QuasiNewton(net.parameters()), lambda: (net(data).float() - 2).square().mean(), 2)
+    assert net.bias.item() == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("method", ["ssbroyden", "l-bfgs"])
+def test_a_group_never_leaves_its_bounds(dtype, method, parameter, train):
+    k, x = parameter([5.0, 0.0], dtype), parameter(dtype=dtype)
+    groups = [{"params": [x]}, {"params": [k], "bounds": ([-1, -0.3], 0.1)}]
+
+    def loss():
+        assert k[0].item() <= 0.1 and k[1].item() >= -0.3
+        return (k[0] - 1) ** 2 + (k[1] + 1) ** 2 + ((x - k.sum()) ** 2).sum() / 10
+
+    optimizer = QuasiNewton(groups, method=method)
+    train(optimizer, loss)
+    assert k.tolist() == pytest.approx([0.1, -0.3], rel=torch.finfo(dtype).eps)
+    # The loss stays near 1, so it shows x only to the square root of its precision.
+    assert x.tolist() == pytest.approx([-0.2] * 3, abs=4 * torch.finfo(dtype).eps ** 0.5)
+    assert optimizer.stop.success
+
+
+def test_widened_bounds_restart_a_converged_run(parameter, train):
+    x = parameter([0.0])
+    optimizer = QuasiNewton([x], bounds=(None, 1))
+    train(optimizer, lambda: (x - 2).square().sum(), steps=2)
+    assert x.item() == 1
+    optimizer.param_groups[0]["bounds"] = None
+    train(optimizer, lambda: (x - 2).square().sum(), steps=2)
+    assert x.item() == pytest.approx(2)

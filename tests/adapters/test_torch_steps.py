@@ -1,0 +1,281 @@
+"""What one call of `step` does, and what carries over to the next."""
+
+import warnings
+
+import numpy as np
+import pytest
+import torch
+from torch import nn
+
+import qnopt
+from qnopt.torch import QuasiNewton
+
+
+def near(x, expected, tolerance=1e-6):
+    return (x.detach().double() - expected).abs().max() <= tolerance
+
+
+@pytest.mark.parametrize("method", [None, *qnopt.METHODS, "L-BFGS-B"])
+def test_every_method_solves(method, parameter, train, valley):
+    x = parameter()
+    optimizer = QuasiNewton([x], method=method)
+    train(optimizer, lambda: valley(x))
+    assert near(x, 1) and optimizer.stop.success
+
+
+@pytest.mark.parametrize("limits", [{}, {"max_iter": 1}, {"max_iter": 3}, {"max_time": 0}])
+def test_steps_follow_the_path_of_minimize(limits, parameter, train, valley):
+    x, path, expected = parameter(), [], []
+    optimizer = QuasiNewton([x], callback=lambda _: path.append(x.tolist()), **limits)
+
+    def value_and_gradient(values):
+        y = torch.tensor(values, requires_grad=True)
+        loss = valley(y)
+        return loss.item(), torch.autograd.grad(loss, y)[0].numpy()
+
+    qnopt.minimize(value_and_gradient, x.tolist(), jac=True, callback=expected.append)
+    train(optimizer, lambda: valley(x), steps=80)
+    assert np.array_equal(path, expected)
+
+
+def test_step_returns_the_starting_loss(parameter, valley):
+    x = parameter()
+    optimizer, before = QuasiNewton([x]), valley(x).item()
+
+    def closure():
+        optimizer.zero_grad()
+        valley(x).backward()
+        return valley(x)
+
+    assert optimizer.step(closure).item() == before > valley(x).item()
+
+
+@pytest.mark.parametrize("scale", [1e-30, 1e-8, 1e12])
+def test_default_tolerances_are_scale_free(scale, parameter, train, valley):
+    x = parameter()
+    train(QuasiNewton([x]), lambda: scale * valley(x))
+    assert near(x, 1)
+
+
+def test_given_tolerances_are_absolute(parameter, train, valley):
+    x = parameter()
+    optimizer = QuasiNewton([x], max_iter=200, tolerance_grad=1e-2)
+    train(optimizer, lambda: valley(x), steps=1)
+    assert optimizer.stop.reason == "gtol" and 1e-9 < x.grad.abs().max() <= 1e-2
+
+    x = parameter()
+    optimizer = QuasiNewton([x], max_iter=200, tolerance_change=1e-5)
+    train(optimizer, lambda: valley(x), steps=3)
+    assert optimizer.stop.reason == "ftol" and 1e-14 < valley(x) < 1e-4
+
+
+@pytest.mark.parametrize("max_eval", [2, 3, 7])
+@pytest.mark.parametrize("changing", [False, True])
+def test_max_eval_is_hard_and_starves_nothing(max_eval, changing, parameter, train):
+    x = parameter([1e-5, 3e-5])
+    optimizer = QuasiNewton([x], max_eval=max_eval)
+    for step in range(120):
+        weight = 1 + changing * 0.01 * (step % 7)
+        calls = train(optimizer, lambda w=weight: w * (1e9 * x**2).log1p().sum(), steps=1)
+        assert calls <= max_eval
+    assert near(x, 0, 1e-10)
+
+
+def test_a_tight_max_eval_still_finishes_the_audit(parameter, train, valley):
+    x = parameter()
+    optimizer = QuasiNewton([x], max_eval=2)
+    train(optimizer, lambda: 1 + valley(x), steps=200)
+    assert near(x, 1) and optimizer.stop.reason == "stationary"
+
+
+def test_max_eval_of_one_is_kept_with_a_warning(parameter, train, valley):
+    x = parameter()
+    with pytest.warns(UserWarning, match="cannot move"):
+        optimizer = QuasiNewton([x], max_eval=1)
+    assert train(optimizer, lambda: valley(x), steps=3) == 3
+
+
+def test_a_converged_step_costs_one_call_until_the_loss_changes(parameter, train, valley):
+    x = parameter()
+    optimizer = QuasiNewton([x])
+    train(optimizer, lambda: valley(x))
+    n_iter = optimizer.state[x]["n_iter"]
+    assert train(optimizer, lambda: valley(x), steps=4) == 4
+    assert optimizer.state[x]["n_iter"] == n_iter + 4
+    train(optimizer, lambda: valley(x - 1))
+    assert near(x, 2)
+
+
+def test_curvature_survives_a_new_objective_until_reset(parameter, train):
+    generator = torch.Generator().manual_seed(0)
+    matrix = torch.randn(12, 12, generator=generator).double() * torch.logspace(0, 2, 12)
+    losses = {}
+    for reset in (False, True):
+        x = parameter([0.5] * 12)
+        optimizer = QuasiNewton([x], max_iter=200)
+        train(optimizer, lambda x=x: (matrix @ (x - 1)).square().sum(), steps=1)
+        if reset:
+            optimizer.reset()
+        optimizer.param_groups[0]["max_iter"] = 4
+        train(optimizer, lambda x=x: (matrix @ (x - 2)).square().sum(), steps=1)
+        losses[reset] = (matrix @ (x - 2)).square().sum()
+    assert losses[False] < losses[True] / 10
+
+
+def test_no_pair_mixes_two_objectives(parameter, train):
+    """The objectives share a Hessian, so each honest pair has y = As."""
+    x, diagonal = parameter([1.0] * 5), torch.arange(1.0, 6.0).double()
+    optimizer = QuasiNewton([x], max_iter=1, method="l-bfgs")
+    for centre in (0, 3, -2, 5):
+        train(optimizer, lambda c=centre: (diagonal * (x - c) ** 2).sum() / 2, steps=1)
+    rows = optimizer.state_dict()["state"]["qnopt"]["state"]["curvature.rows"]
+    assert len(rows) == 8
+    torch.testing.assert_close(rows[1::2], diagonal * rows[0::2])
+
+
+def test_weights_changed_between_steps_are_respected(parameter, train, valley):
+    x = parameter()
+    optimizer = QuasiNewton([x])
+    train(optimizer, lambda: (x**2 - 4).square().sum())
+    x.data = torch.tensor([2.2, -2.2, -2.1]).double()
+    train(optimizer, lambda: (x**2 - 4).square().sum())
+    assert near(x, torch.tensor([2, -2, -2]))
+
+
+def test_callback_sees_each_accepted_iteration(parameter, train, valley):
+    x, losses, seen = parameter(), [], []
+
+    def loss():
+        losses.append(valley(x).item())
+        return valley(x)
+
+    def callback(iteration):
+        assert iteration.loss == valley(x).item() == losses[iteration.closure_call - 1]
+        assert iteration.gradient_norm == pytest.approx(torch.autograd.grad(valley(x), x)[0].norm())
+        assert iteration.func_evals == len(losses)
+        seen.append(iteration.n_iter)
+        if iteration.n_iter == 7:
+            raise StopIteration
+
+    optimizer = QuasiNewton([x], callback=callback)
+    train(optimizer, loss, steps=1)
+    assert seen == list(range(1, 8)) and optimizer.stop.reason == "callback"
+
+
+def test_lr_is_reread_and_scales_the_first_trial(parameter, train, valley):
+    moves = []
+    for factor in (1.0, 0.25, 0.0):
+        x, points = parameter(), []
+        optimizer = QuasiNewton([x], lr=torch.tensor(1.0), max_iter=1)
+        torch.optim.lr_scheduler.LambdaLR(optimizer, lambda _, factor=factor: factor)
+        train(optimizer, lambda x=x, p=points: p.append(x.detach().clone()) or valley(x), steps=1)
+        moves.append((points[:2][-1] - points[0]).norm().item())
+    assert moves[1] == pytest.approx(moves[0] / 4) and moves[2] == 0 < moves[0]
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, LookupError])
+@pytest.mark.parametrize("failing_call", [1, 2, 3, 9])
+def test_an_exception_loses_nothing(error, failing_call, parameter, train, valley):
+    x, unbroken = parameter(), parameter()
+    accepted, calls = [x.tolist()], []
+    optimizer = QuasiNewton([x], callback=lambda _: accepted.append(x.tolist()))
+
+    def loss():
+        calls.append(None)
+        if len(calls) == failing_call:
+            raise error
+        return valley(x)
+
+    with pytest.raises(error):
+        train(optimizer, loss, steps=1)
+    assert x.tolist() == accepted[-1]
+    train(optimizer, loss)
+    train(QuasiNewton([unbroken]), lambda: valley(unbroken))
+    assert torch.equal(x, unbroken)
+
+
+def test_a_nan_step_changes_nothing(parameter, train, valley):
+    x, unbroken = parameter(), parameter()
+    optimizer = QuasiNewton([x], max_iter=5)
+    train(optimizer, lambda: valley(x), steps=1)
+    with pytest.warns(RuntimeWarning, match="nan"):
+        train(optimizer, lambda: valley(x) * torch.nan, steps=1)
+    assert optimizer.stop.reason == "not-finite"
+    train(optimizer, lambda: valley(x), steps=1)
+    train(QuasiNewton([unbroken], max_iter=5), lambda: valley(unbroken), steps=2)
+    assert torch.equal(x, unbroken)
+
+
+def test_the_search_backs_out_of_nan(parameter, train):
+    x, rate = parameter([0.4, 0.1]), torch.tensor([70.0, 900.0]).double()
+    train(QuasiNewton([x]), lambda: (rate * x - x.log()).sum())
+    assert near(x * rate, 1)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_an_unbounded_loss_leaves_finite_weights(dtype, parameter, train):
+    x = parameter([1.0, 2.0], dtype)
+    optimizer = QuasiNewton([x])
+    with pytest.warns(RuntimeWarning, match="no end"):
+        train(optimizer, lambda: -x.square().sum())
+    assert x.isfinite().all() and not optimizer.stop.success
+
+
+def test_a_random_closure_is_named_and_is_no_success(parameter, train, valley):
+    torch.manual_seed(1)
+    x = parameter()
+    optimizer, before = QuasiNewton([x]), valley(x).item()
+    with pytest.warns(RuntimeWarning, match="different losses at the same weights"):
+        for _ in range(20):
+            train(optimizer, lambda: valley(x + 0.01 * torch.randn_like(x)), steps=1)
+            assert not optimizer.stop.success
+    assert valley(x) < before / 10
+
+
+def test_a_closure_without_backward_is_named(parameter, valley):
+    x = parameter()
+    with pytest.warns(RuntimeWarning, match="must call zero_grad and backward"):
+        QuasiNewton([x]).step(lambda: valley(x))
+
+
+@pytest.mark.parametrize(("dtype", "target"), [(torch.float32, 1e-7), (torch.float64, 1e-12)])
+def test_a_pinn_goes_far_down_without_a_warning(dtype, target, train):
+    torch.manual_seed(3)
+    net = nn.Sequential(nn.Linear(1, 12), nn.Tanh(), nn.Linear(12, 1)).to(dtype)
+    t = torch.linspace(0, 2, 40, dtype=dtype)[:, None].requires_grad_()
+
+    def loss():
+        u = net(t)
+        (slope,) = torch.autograd.grad(u.sum(), t, create_graph=True)
+        return (slope + u * t).square().mean() + (u[0, 0] - 1) ** 2
+
+    with warnings.catch_warnings(action="error"):
+        train(QuasiNewton(net.parameters()), loss, steps=40)
+    assert loss() < target
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"lr": -1}, "'lr' must be"),
+        ({"max_iter": None}, "'max_iter' must be"),
+        ({"history_size": 0}, "'history_size' must be"),
+        ({"line_search_fn": "armijo"}, "'line_search_fn' must be"),
+        ({"method": "ssbroiden"}, "Did you mean 'ssbroyden'"),
+        ({"bounds": (1, 0)}, "upper bound is less"),
+        ({"bounds": 1}, "must be a pair"),
+        ({"bounds": ([0, 1], None)}, "does not fit"),
+    ],
+)
+def test_bad_options_are_refused(options, message, parameter):
+    with pytest.raises(ValueError, match=message):
+        QuasiNewton([parameter()], **options)
+
+
+def test_bad_closures_are_refused(parameter):
+    x = parameter()
+    with pytest.raises(TypeError, match="float16 mixed precision"):
+        QuasiNewton([x]).step()
+    for returned in (None, x):
+        with pytest.raises(ValueError, match="must return the loss"):
+            QuasiNewton([x]).step(lambda returned=returned: returned)
