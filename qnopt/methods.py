@@ -23,6 +23,7 @@ METHODS = {
     method.name: method
     for method in (
         Method("ssbroyden", update=updates.ssbroyden, scaled_start=True),
+        Method("ssbroyden-cubic", secants.cubic, updates.ssbroyden, scaled_start=True),
         Method("ssbfgs", update=updates.ssbfgs, scaled_start=True),
         Method("bfgs"),
         Method("mbfgs-y", secant=secants.modified_y),

@@ -30,6 +30,17 @@ def plain(step: Step) -> Secant:
     return _PLAIN
 
 
+def cubic(step: Step) -> Secant:
+    """Scale y to the curvature at the step's end of the cubic through both values and slopes.
+
+    This is the correction of Zhang, Deng and Chen with u = y, kept within a factor of ten.
+    """
+    if step.decrease is None or step.sy <= 0:
+        return _PLAIN
+    factor = 4 + 6 * (step.decrease + step.sg) / step.sy
+    return Secant(min(max(factor, 0.1), 10.0))
+
+
 def modified_y(step: Step) -> Secant:
     return _modified(step, u=Secant(y=1, g=0))
 

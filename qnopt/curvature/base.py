@@ -10,6 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from qnopt.scaling import first_size
 from qnopt.secants import Secant
 from qnopt.updates import UpdateRule
 from qnopt.vectors import Matrix, Vector, dot, plus_multiple
@@ -89,7 +90,7 @@ class Dense(Curvature):
         if not 1e-290 < yHy < 1e290:
             return None
 
-        size = first_size(sy, yHy, sBs) if first else 1.0
+        size = first_size(sy, yHy) if first else 1.0
         tau, phi = rule(sBs / size / sy, size * yHy / sy, len(s)) if sBs else (1.0, 1.0)
         factor = size / tau
         ss = (1 + factor * phi * yHy / sy) / sy
@@ -103,12 +104,3 @@ class Dense(Curvature):
         next_direction = plus_multiple(next_direction, -(ss * sg + st * tg), s)
         next_direction = plus_multiple(next_direction, -(st * sg + tt * tg), Hy)
         return self.plus(factor, s, Hy, (ss, st, tt)), next_direction
-
-
-import os
-
-KAPPA = float(os.environ.get("KAPPA", 1))
-
-
-def first_size(sy: float, yHy: float, sBs: float | None) -> float:
-    return KAPPA * sy / yHy
