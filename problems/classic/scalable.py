@@ -1,10 +1,12 @@
 """Functions of any number of variables. Each returns its value and gradient in O(n) time."""
 
+from typing import Any
+
 import numpy as np
 
 from qnopt.vectors import Vector
 
-Evaluation = tuple[float, Vector]
+Evaluation = tuple[Any, Vector]  # NumPy's stubs take `r @ r` for an array.
 
 
 def extended_rosenbrock(x: Vector) -> Evaluation:
