@@ -1,0 +1,21 @@
+"""PDEs solved by small networks, as objectives for qnopt. See docs/equations.md."""
+
+from problems.catalog import NAMES, get, load
+from problems.conditions import Data, Dirichlet, Initial, Neumann, Periodic
+from problems.equation import Equation
+from problems.problem import Problem
+from problems.settings import Settings
+
+__all__ = [
+    "NAMES",
+    "Data",
+    "Dirichlet",
+    "Equation",
+    "Initial",
+    "Neumann",
+    "Periodic",
+    "Problem",
+    "Settings",
+    "get",
+    "load",
+]

@@ -1,0 +1,66 @@
+"""Find an equation by its name or its file, and make a problem of it."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from problems import settings as settings_module
+from problems.equation import Equation
+from problems.problem import Problem
+
+NAMES = ("nls", "cbs", "kp", "burgers")
+
+
+def get(equation: str | os.PathLike[str] | Equation, **settings: Any) -> Problem:
+    """The problem for a shipped equation's name, a Python file that defines one, or an `Equation`.
+
+    The settings are those of `Settings`. Any left out or None come from the equation's defaults.
+    """
+    if isinstance(equation, Equation):
+        found, source = equation, equation.name
+    else:
+        found = load(equation)
+        source = found.name if _is_shipped(equation) else str(Path(equation).expanduser().resolve())
+    given = {name: value for name, value in settings.items() if value is not None}
+    return Problem(found, settings_module.read({**found.defaults, **given}), source)
+
+
+def load(source: str | os.PathLike[str]) -> Equation:
+    """A shipped equation, or the one that a Python file defines. The file is run as a module."""
+    if _is_shipped(source):
+        return importlib.import_module(f"problems.equations.{str(source).lower()}").equation
+    path = Path(source).expanduser().resolve()
+    if path.suffix.lower() != ".py":
+        raise ValueError(f"{str(source)!r} is not a .py file, nor one of {', '.join(NAMES)}")
+    defined = _run(path)
+    found = {value for value in defined.values() if isinstance(value, Equation)}
+    if isinstance(defined.get("equation"), Equation):
+        found = {defined["equation"]}
+    if len(found) != 1:
+        raise ValueError(
+            f"{source} defines {len(found)} equations; it needs `equation = problems.Equation(...)`"
+        )
+    [equation] = found
+    if equation.name == Equation.name:
+        equation.name = path.stem
+    return equation
+
+
+def _is_shipped(source: str | os.PathLike[str]) -> bool:
+    return str(source).lower() in NAMES
+
+
+def _run(path: Path) -> dict[str, Any]:
+    """The file's globals. Like a script, it may import the files beside it."""
+    name = f"qnopt_equation_{path.stem}"
+    module = sys.modules[name] = ModuleType(name)
+    module.__file__ = str(path)
+    sys.path.insert(0, str(path.parent))
+    try:
+        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    finally:
+        sys.path.remove(str(path.parent))
+    return vars(module)

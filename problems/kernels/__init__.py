@@ -1,0 +1,1 @@
+"""The network's derivatives and their reverse pass as fast code. See docs/kernels.md."""

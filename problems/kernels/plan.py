@@ -1,0 +1,140 @@
+"""Lay batches of points out in tiles, and share the tiles among threads."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from problems.kernels import products, taylor
+from problems.kernels.graph import Node
+from problems.kernels.machine import TILE, Routine, row_length
+from problems.kernels.pointwise import compile_stores, slot
+from problems.kernels.sweep import BATCH, LAYER, sweep
+from problems.kernels.taylor import Order
+from qnopt.threads import run_parts, thread_count
+
+Array = NDArray[np.float64]
+
+# The buffers that a head is given: the network's outputs, the tile's data, the outputs' adjoints
+# (for the head to fill in), and totals that last from tile to tile.
+OUTPUTS, DATA, ADJOINTS, TOTALS = range(4)
+
+# Costs, in multiply-adds of a forward pass.
+_ACTIVATION_COST = 30
+_LEAST_FOR_A_THREAD = 1.5e6
+_WAKING_A_THREAD = 4e5
+
+
+def data_row(row: int) -> Node:
+    return slot(DATA, row * TILE)
+
+
+def tiled(rows: Sequence[Array], blank: int = 0) -> Array:
+    """Per-point data as (tiles, rows + blank, TILE). The first points pad the last tile."""
+    tiles = -(-len(rows[0]) // TILE)
+    data = np.zeros((tiles, len(rows) + blank, TILE))
+    for index, row in enumerate(rows):
+        data[:, index] = np.resize(row, (tiles, TILE)) if len(row) % TILE else row.reshape(-1, TILE)
+    return data
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the kernels need to know of a network."""
+
+    sizes: tuple[int, ...]  # Features, hidden layers, outputs.
+    activation: str
+    features: Callable[[Sequence[Node]], Sequence[Node]]  # The inputs, from the coordinates.
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Points, the derivatives that they need, and the routine that takes the network's outputs."""
+
+    orders: tuple[Order, ...]
+    data: Array  # From `tiled`, with the coordinates as its first rows.
+    head: Routine
+
+
+class Plan:
+    """Batches made ready for any number of sweeps."""
+
+    def __init__(self, layout: Layout, batches: Sequence[Batch]) -> None:
+        self.data = np.concatenate([batch.data.ravel() for batch in batches])
+        self._routines: list[Routine] = []
+        starts = accumulate((batch.data.size for batch in batches), initial=0)
+        self._batches = np.array(
+            [self._batch_record(layout, *pair) for pair in zip(batches, starts, strict=False)],
+            BATCH,
+        )
+        self._layers = np.array([_layer_records(layout, len(b.orders)) for b in batches], LAYER)
+        self._buffer_size = max(layout.sizes) * int(self._batches["row_length"].max())
+        self._keep_inputs = taylor.ACTIVATIONS[layout.activation].needs_input
+        self._spans = _share_out(layout, batches)
+
+    def _batch_record(self, layout: Layout, batch: Batch, start: int) -> tuple[int, ...]:
+        routines = [
+            _features(layout, batch.orders),
+            taylor.activate(layout.activation, batch.orders),
+            batch.head,
+            taylor.pull_back(layout.activation, batch.orders),
+        ]
+        self._routines += routines
+        sizes = batch.data.shape[1] * TILE, row_length(len(batch.orders))
+        return start, *sizes, *(routine.address for routine in routines)
+
+    def run(self, weights: Array, totals: Array, reverse: bool) -> tuple[Array, Array]:
+        """The weights' gradient (zero unless `reverse`), and each thread's totals by batch."""
+        parts = len(self._spans)
+        # Separate allocations, so that threads write to no common cache line.
+        outputs = [(np.zeros(len(weights)), totals.copy()) for _ in range(parts)]
+        options: tuple[Any, ...] = self._buffer_size, self._keep_inputs, reverse
+
+        def work(part: int) -> None:
+            spans = self._spans[part]
+            sweep(self._batches, self._layers, spans, self.data, weights, *outputs[part], *options)
+
+        run_parts(work, parts)
+        gradient = outputs[0][0]
+        for other, _ in outputs[1:]:
+            gradient += other
+        return gradient, np.array([part_totals for _, part_totals in outputs])
+
+
+def _layer_records(layout: Layout, columns: int) -> list[tuple[int, ...]]:
+    records, start = [], 0
+    for inputs, outputs in pairwise(layout.sizes):
+        makers = products.forward, products.backward, products.weight_gradient
+        records.append(
+            (start, outputs, *(make(outputs, inputs, columns).address for make in makers))
+        )
+        start += outputs * (inputs + 1)
+    return records
+
+
+@lru_cache(maxsize=256)
+def _features(layout: Layout, orders: tuple[Order, ...]) -> Routine:
+    coordinates = [data_row(axis) for axis in range(len(orders[0]))]
+    stores: dict[Node, Node] = {}
+    for row, jet in enumerate(taylor.jets(layout.features(coordinates), coordinates, orders)):
+        target = taylor.stored_jet(0, orders, row)
+        stores |= {target[order]: jet[order] for order in orders}
+    return compile_stores(stores)
+
+
+def _share_out(layout: Layout, batches: Sequence[Batch]) -> list[NDArray[np.int64]]:
+    """For each thread, its first and last tile of each batch: equal work, in a fixed order."""
+    per_column = sum(n * (m + _ACTIVATION_COST / 3) for m, n in pairwise(layout.sizes))
+    per_point = _ACTIVATION_COST / 3 * sum(layout.sizes[1:-1])
+    tile_costs = np.array([TILE * (per_column * len(b.orders) + per_point) for b in batches])
+    tiles = np.array([len(batch.data) for batch in batches])
+    ends = np.cumsum(tile_costs * tiles)
+    parts = int(np.clip(ends[-1] // _LEAST_FOR_A_THREAD, 1, thread_count()))
+    cuts = np.linspace(_WAKING_A_THREAD, ends[-1], parts + 1)
+    cuts[0] = 0  # The caller's thread starts first, and takes that much more.
+    edges = np.rint(tiles - (ends - cuts[:, None]) / tile_costs).clip(0, tiles).astype(np.int64)
+    return [np.column_stack(pair) for pair in pairwise(edges)]

@@ -1,0 +1,50 @@
+"""From a vector of parameters to the value of any name at any points."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from problems.kernels import taylor
+from problems.kernels.plan import Array
+from problems.kernels.taylor import Jet, Order
+from problems.names import Names
+from problems.network import Network
+from problems.trial import Trial
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network, perhaps inside a trial solution. Unknown coefficients follow its parameters."""
+
+    names: Names
+    network: Network
+    trial: Trial | None
+
+    def orders(self, needs: Sequence[str]) -> tuple[Order, ...]:
+        """The network's derivatives that go into these names."""
+        asked = [found[1] for found in map(self.names.derivative, needs) if found]
+        return taylor.closure([(0,) * len(self.names.coordinates), *asked])
+
+    def values(self, x: Any, points: Array, needs: Sequence[str]) -> Mapping[str, Any]:
+        """The names' values. Autograd can differentiate them in x."""
+        orders, size = self.orders(needs), self.network.size
+        outputs = self.network.derivatives(x[:size], points, orders)
+        jets = [dict(zip(orders, output, strict=True)) for output in outputs]
+        return self.assemble(jets, x[size:], points, needs)
+
+    def assemble(
+        self, outputs: Sequence[Jet], unknowns: Any, points: Array, needs: Sequence[str]
+    ) -> Mapping[str, Any]:
+        """The names' values from the network's, which may be arrays or nodes of a graph."""
+        values = dict(zip(self.names.coordinates, points.T.copy(), strict=True))
+        values.update(zip(self.names.unknowns, unknowns, strict=True))
+        trial = self.trial and self.trial.jets(points, self.orders(needs))
+        for name in needs:
+            if found := self.names.derivative(name):
+                field, order = found
+                if trial:
+                    offset, factor = trial[field]
+                    values[name] = offset[order] + taylor.product(factor, outputs[field], order)
+                else:
+                    values[name] = outputs[field][order]
+        return values

@@ -1,0 +1,194 @@
+"""An equation, a network and points: an objective for an optimizer."""
+
+import copy
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cache, partial
+from typing import Any
+
+import autograd.numpy as anp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from problems import accuracy, sampling
+from problems.equation import Equation
+from problems.kernels.plan import Array
+from problems.loss import Loss, check, squared_misfit
+from problems.model import Model
+from problems.network import Network
+from problems.settings import Settings
+from problems.trial import Trial
+
+Seed = int | np.random.Generator | np.random.SeedSequence | list[int]
+
+
+class Problem:
+    """Made by `problems.get`. It never changes: other points give another problem.
+
+    Attributes:
+        x0: The starting parameters: the network's, then the unknown coefficients.
+        points: For each term of the loss, its points. The residual's are under "residual".
+        settings: Plain data from which `problems.get(**settings)` makes the problem again.
+    """
+
+    def __init__(self, equation: Equation, settings: Settings, source: str) -> None:
+        self.equation, self.name = equation, equation.name
+        self.settings = {"equation": source, **asdict(settings)}
+        self._settings = settings
+        trial = Trial(equation) if settings.conditions == "trial" else None
+        self.network = Network(
+            equation.bounds,
+            len(equation.fields),
+            settings.layers,
+            settings.width,
+            settings.activation,
+            settings.slopes,
+            trial.periodic if trial else frozenset(),
+        )
+        self.model = Model(equation.names, self.network, trial)
+        self.terms = trial.penalties if trial else equation.terms
+        for_weights, for_points = np.random.default_rng(settings.seed).spawn(2)
+        guesses = np.array(list(equation.unknowns.values()), float)
+        self.x0 = np.concatenate([self.network.initial(for_weights), guesses])
+        self.points = self._draw(for_points)
+        if trial:
+            _check_held(self.model, trial, equation)
+        for term in self.terms:
+            check(self.model, term, self.x0, self.points[term.name])
+        self._loss = Loss(self.model, self.terms, self.points)
+        self._coarse = cache(partial(_with_exact, equation))
+
+    def value_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
+        x = self._parameters(x)
+        value, gradient = self._loss.value_and_grad(x)
+        if self.network.slopes:
+            recovery, slopes = self._slope_recovery(x)
+            gradient[self.network.weight_count : self.network.size] += slopes
+            value += recovery
+        return value, gradient
+
+    def loss_parts(self, x: ArrayLike) -> dict[str, float]:
+        """The weighted terms that add up to the loss: "residual", conditions, "slope recovery"."""
+        x = self._parameters(x)
+        recovery = {"slope recovery": self._slope_recovery(x)[0]} if self.network.slopes else {}
+        return self._loss.parts(x) | recovery
+
+    def sample(self, count: int, seed: Seed) -> Array:
+        """Latin hypercube points inside the domain."""
+        return sampling.latin_hypercube(self.equation.bounds, count, np.random.default_rng(seed))
+
+    def with_points(self, points: ArrayLike | Mapping[str, ArrayLike]) -> "Problem":
+        """The same problem on other interior points, or on other points for the named terms."""
+        changes = points if isinstance(points, Mapping) else {"residual": points}
+        other = copy.copy(self)
+        other.points = dict(self.points)
+        for name, given in changes.items():
+            if name not in self.points:
+                raise ValueError(f"there is no term {name!r}; there are {', '.join(self.points)}")
+            other.points[name] = self._points(given).copy()
+            if not len(other.points[name]):
+                raise ValueError(f"{name!r} needs at least one point")
+        other._loss = Loss(self.model, self.terms, other.points)
+        return other
+
+    def redrawn(self, seed: Seed, interior: ArrayLike | None = None) -> "Problem":
+        """The same problem with every point drawn afresh, or all but the given interior ones."""
+        points: dict[str, Any] = self._draw(np.random.default_rng(seed))
+        return self.with_points(points if interior is None else points | {"residual": interior})
+
+    def predict(self, x: ArrayLike, points: ArrayLike) -> Array:
+        """The fields, one in each column, at points whose columns are the domain's coordinates."""
+        return self._in_chunks(partial(self.evaluate, self._parameters(x)), points)
+
+    def evaluate(self, x: Any, points: ArrayLike, *names: str) -> Any:
+        """A column for each field or derivative named. Autograd can differentiate it in x."""
+        names = names or self.equation.names.fields
+        for name in names:
+            if not self.equation.names.derivative(name):
+                raise self.equation.names.unknown_name(name, "evaluate")
+        values = self.model.values(x, self._points(points), names)
+        return anp.transpose(anp.array([values[name] for name in names]))
+
+    def residual_size(self, x: ArrayLike, points: ArrayLike) -> Array:
+        """The residual's Euclidean norm at each point."""
+        squares = partial(squared_misfit, self.model, self.terms[0], self._parameters(x))
+        return np.sqrt(self._in_chunks(squares, points))
+
+    def unknowns(self, x: ArrayLike) -> dict[str, float]:
+        """The fitted coefficients."""
+        values = self._parameters(x)[self.network.size :].tolist()
+        return dict(zip(self.equation.unknowns, values, strict=True))
+
+    def exact(self, points: ArrayLike) -> Array:
+        """The exact solution, in the form that `predict` has."""
+        return self._in_chunks(partial(accuracy.exact, self.equation), points)
+
+    def errors(self, x: ArrayLike, coarse: bool = False) -> dict[str, float]:
+        """Relative L2 errors on the equation's grid, or on 4,096 of its points if `coarse`.
+
+        They are of each field and derived quantity. Without an exact solution there are none.
+        """
+        if self.equation.solution is None:
+            return {}
+        whole = ((points, self.exact(points)) for points in accuracy.whole_grid(self.equation))
+        chunks = [self._coarse()] if coarse else whole
+        return accuracy.relative_errors(self.equation, partial(self.predict, x), chunks)
+
+    def _draw(self, rng: np.random.Generator) -> dict[str, Array]:
+        return sampling.draw(self.terms, self.equation.bounds, self._settings, rng)
+
+    def _slope_recovery(self, x: Array) -> tuple[float, Array]:
+        value, gradient = self.network.slope_recovery(x[: self.network.size])
+        return self._settings.slope_weight * float(value), self._settings.slope_weight * gradient
+
+    def _parameters(self, x: ArrayLike) -> Array:
+        array = np.ascontiguousarray(x, float)
+        if array.shape != self.x0.shape:
+            raise ValueError(f"x has shape {array.shape}, but {self.name} needs {self.x0.shape}")
+        return array if array.flags.writeable else array.copy()  # Or Numba would compile again.
+
+    def _points(self, points: ArrayLike) -> Array:
+        array, coordinates = np.asarray(points, float), self.equation.coordinates
+        if array.ndim < 2 and len(coordinates) in (1, array.size):
+            array = array.reshape(-1, len(coordinates))
+        if array.ndim != 2 or array.shape[1] != len(coordinates):
+            raise ValueError(
+                f"points have shape {array.shape}, but need a row for each point and the columns "
+                + ", ".join(coordinates)
+            )
+        return array
+
+    def _in_chunks(self, function: Callable[[Array], Array], points: ArrayLike) -> Array:
+        points, step = self._points(points), accuracy.CHUNK
+        first = function(points[:step])
+        if len(points) <= step:
+            return first
+        result = np.empty((len(points), *first.shape[1:]))
+        result[:step] = first
+        for start in range(step, len(points), step):
+            result[start : start + step] = function(points[start : start + step])
+        return result
+
+
+def _with_exact(equation: Equation) -> tuple[Array, Array]:
+    points = accuracy.coarse_grid(equation)
+    return points, accuracy.exact(equation, points)
+
+
+def _check_held(model: Model, trial: Trial, equation: Equation) -> None:
+    """A can meet all conditions only if they agree with each other where their faces meet."""
+    few = Settings(initial_points=64, boundary_points=256)
+    points = sampling.draw(trial.held, equation.bounds, few, np.random.default_rng(0))
+    for term in trial.held:
+        here, guesses = points[term.name], equation.unknowns.values()
+        nothing = dict.fromkeys(model.orders(term.needs), np.zeros(len(here)))
+        with np.errstate(all="ignore"):
+            values = model.assemble([nothing] * len(equation.fields), guesses, here, term.needs)
+            miss = np.abs(term.misfits(values)).max()
+        if np.isnan(miss):
+            raise ValueError(f"{term.name!r} or another condition is NaN on its face")
+        if miss > 1e-10 * max(1, *(np.abs(values[name]).max() for name in term.needs)):
+            raise ValueError(
+                f"a trial solution misses {term.name!r} by {miss:.2g}, because the conditions "
+                'disagree where they meet. Make them agree, or use conditions="penalty"'
+            )

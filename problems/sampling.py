@@ -1,0 +1,42 @@
+"""Where a loss is measured: Latin hypercube points in a box and on its faces."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from problems.conditions import Term
+from problems.kernels.plan import Array
+from problems.settings import Settings
+
+Bounds = Sequence[tuple[float, float]]
+
+
+def latin_hypercube(bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
+    """Points of which one lies in each of `count` equal slabs along every coordinate."""
+    low, high = np.transpose(bounds)
+    slabs = np.column_stack([rng.permutation(count) for _ in bounds])
+    return low + (high - low) * (slabs + rng.random(slabs.shape)) / count
+
+
+def draw(
+    terms: Sequence[Term], bounds: Bounds, settings: Settings, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Points for each term. The boundary points are shared equally among the boundary's faces."""
+    faces = {face for term in terms if term.kind != "initial" for face in term.faces}
+    per_face = -(-settings.boundary_points // max(1, len(faces)))
+
+    def points_of(term: Term) -> Array:
+        if term.points is not None:
+            return term.points
+        if not term.faces:
+            return latin_hypercube(bounds, settings.points, rng)
+        count = settings.initial_points if term.kind == "initial" else per_face
+        count = count if len(bounds) > 1 else 1  # An interval's face is a single point.
+        sides = [latin_hypercube(bounds, count, rng) for _ in term.faces]
+        if term.kind == "periodic":
+            sides[1] = sides[0].copy()
+        for side, (axis, end) in zip(sides, term.faces, strict=True):
+            side[:, axis] = bounds[axis][end]
+        return np.stack(sides, axis=1).reshape(-1, len(bounds))  # Opposite points are neighbours.
+
+    return {term.name: points_of(term) for term in terms}

@@ -1,0 +1,51 @@
+"""What `problems.get` can be told."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from numbers import Real
+from typing import Any
+
+from problems.kernels.taylor import ACTIVATIONS
+
+CHOICES = {"activation": tuple(ACTIVATIONS), "conditions": ("penalty", "trial")}
+
+
+@dataclass(frozen=True)
+class Settings:
+    layers: int = 4  # Hidden layers.
+    width: int = 20
+    points: int = 4000  # Inside the domain.
+    initial_points: int = 200
+    boundary_points: int = 200  # On all faces together.
+    seed: int = 0
+    activation: str = "tanh"
+    conditions: str = "penalty"
+    slopes: bool = False  # The IPINN: a trained slope for each neuron, and slope recovery.
+    slope_weight: float = 1.0
+
+
+def read(given: Mapping[str, Any]) -> Settings:
+    """Check settings, and convert them to plain Python values."""
+    kinds = {field.name: field.type for field in fields(Settings)}
+    for name in given:
+        if name not in kinds:
+            raise ValueError(f"there is no setting {name!r}; there are {', '.join(kinds)}")
+    return Settings(**{name: _clean(name, kinds[name], value) for name, value in given.items()})
+
+
+def _clean(name: str, kind: Any, value: Any) -> Any:
+    if kind is str:
+        value = str(value).lower()
+        valid, wanted = value in CHOICES[name], " or ".join(CHOICES[name])
+    elif kind is bool:
+        valid, wanted = value in (True, False), "True or False"
+    else:
+        least = 0 if name in ("seed", "slope_weight") else 1
+        valid = (
+            isinstance(value, Real) and least <= float(value) < math.inf and kind(value) == value
+        )
+        wanted = f"a {'whole ' * (kind is int)}number, at least {least}"
+    if not valid:
+        raise ValueError(f"{name} must be {wanted}, not {value!r}")
+    return kind(value)

@@ -1,0 +1,120 @@
+"""Lagaris's trial solutions u = A + B·network, which hold conditions by construction.
+
+B vanishes on the faces where conditions are given. A interpolates the conditions across the box,
+one coordinate after another, and so reads the given functions on those faces only.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from problems.conditions import Face, Term, matching
+from problems.equation import Equation
+from problems.kernels import graph, taylor
+from problems.kernels.graph import Node
+from problems.kernels.plan import Array
+from problems.kernels.taylor import Jet, Order
+from problems.names import Formula
+
+
+class Trial:
+    """A and B for each field. `penalties` are the terms that they do not take care of."""
+
+    def __init__(self, equation: Equation) -> None:
+        self._equation = equation
+        self._coordinates = [graph.variable(name) for name in equation.coordinates]
+        self._given: dict[tuple[int, Face, int], Node] = {}
+        for term in equation.terms:
+            for key, target in term.targets.items():
+                for place in self._places(term, key):
+                    self._given.setdefault(place, self._trace(term, key, target))
+        built = [self._build(field) for field in range(len(equation.fields))]
+        self._formulas = [formula for pair in built for formula in pair]
+        self._jets: dict[tuple[Order, ...], list[Node]] = {}
+        self.periodic = frozenset(t.faces[0].axis for t in equation.terms if t.kind == "periodic")
+        self.penalties: list[Term] = []
+        self.held: list[Term] = []
+        for term in equation.terms:
+            self._sort(term)
+
+    def jets(self, points: Array, orders: tuple[Order, ...]) -> list[tuple[Jet, Jet]]:
+        """The derivatives of A and B at the points, for each field. `orders` is a closure."""
+        if orders not in self._jets:
+            jets = taylor.jets(self._formulas, self._coordinates, orders)
+            self._jets[orders] = [jet[order] for jet in jets for order in orders]
+        given = dict(zip(self._coordinates, np.ascontiguousarray(points.T), strict=True))
+        values = iter(graph.evaluate(self._jets[orders], given))
+        found = [{order: next(values) for order in orders} for _ in self._formulas]
+        return list(zip(found[::2], found[1::2], strict=True))
+
+    def _places(self, term: Term, key: str) -> Iterator[tuple[int, Face, int]]:
+        """The field, face and order across the face, wherever a target might be built in."""
+        names = self._equation.names
+        field, order = names.derivative(key) or (0, ())
+        if set(term.targets[key].needs) <= set(names.coordinates):
+            for face in term.faces:
+                if order[face.axis] == sum(order):
+                    yield field, face, sum(order)
+
+    def _depth(self, field: int, face: Face) -> int:
+        """How many of the value and its successive derivatives across a face are given.
+
+        A slope without the value cannot be held: a B flat enough to keep it would pin the value.
+        """
+        return next(order for order in range(9) if (field, face, order) not in self._given)
+
+    def _sort(self, term: Term) -> None:
+        def is_held(key: str) -> bool:
+            places = self._places(term, key)
+            held = [order < self._depth(field, face) for field, face, order in places]
+            return bool(held) and all(held)
+
+        if not term.targets or not term.faces:
+            (self.held if term.kind == "periodic" else self.penalties).append(term)
+            return
+        for group, held in (self.held, True), (self.penalties, False):
+            targets = {key: f for key, f in term.targets.items() if is_held(key) == held}
+            if targets:
+                some = matching(term.name, term.kind, targets)
+                group.append(replace(some, weight=term.weight, faces=term.faces))
+
+    def _trace(self, term: Term, key: str, target: Formula) -> Node:
+        coordinates = dict(zip(self._equation.coordinates, self._coordinates, strict=True))
+        try:
+            return graph.as_node(target(coordinates))
+        except Exception as error:
+            raise ValueError(
+                f"a trial solution must differentiate {key} in {term.name!r}, and cannot: {error}. "
+                'Use conditions="penalty"'
+            ) from error
+
+    def _build(self, field: int) -> tuple[Node, Node]:
+        offset, factor = graph.ZERO, graph.ONE
+        for axis, (low, high) in enumerate(self._equation.bounds):
+            coordinate = self._coordinates[axis]
+            across = (coordinate - low) * (1 / (high - low))
+            depths = [self._depth(field, Face(axis, end)) for end in (0, 1)]
+            slopes = [offset]
+            for _ in range(1, max(depths)):
+                slopes += graph.derivatives(slopes[-1:], coordinate)
+            for (end, order), blend in _hermite_basis(across, depths).items():
+                gap = self._given[field, Face(axis, end), order] - slopes[order]
+                [on_face] = graph.substitute([gap], {coordinate: (low, high)[end]})
+                offset += blend * (high - low) ** order * on_face
+            peak = math.prod((depth / sum(depths)) ** depth for depth in depths if depth)
+            factor *= across ** depths[0] * (1 - across) ** depths[1] * (1 / peak)
+        return offset, factor
+
+
+def _hermite_basis(s: Node, depths: Sequence[int]) -> Mapping[tuple[int, int], Any]:
+    """Polynomials on [0, 1], each with one of the given derivatives 1 at one end and the rest 0."""
+    places = [(end, order) for end in (0, 1) for order in range(depths[end])]
+    powers = range(len(places))
+    matrix = [
+        [math.perm(p, order) * end ** max(p - order, 0) for p in powers] for end, order in places
+    ]
+    inverse = np.linalg.inv(np.reshape(matrix, (len(places), len(places))))
+    return {place: sum(inverse[p, i] * s**p for p in powers) for i, place in enumerate(places)}
