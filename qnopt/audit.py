@@ -10,17 +10,28 @@ from math import inf, isfinite, sqrt
 import numpy as np
 
 from qnopt.bounds import Box
+from qnopt.line import Line, Trial
 from qnopt.objective import Objective, Point
+from qnopt.searches import Search
 from qnopt.stopping import Reason, Stop
 from qnopt.vectors import Vector, dot
 
-_NEWTON_PROBES = 4
+_FEWEST_PROBES, _MOST_PROBES = 3, 20
+_NEGLIGIBLE = 1e-12  # A change in a variable, relative to its size.
 _GOLDEN = (sqrt(5) - 1) / 2
 
 
 def assumed_noise(f: float, precision: float) -> float:
     """The rounding error of a typical sum: some hundreds of units in the last place of a float64."""
     return precision**0.83 * abs(f)
+
+
+def unbounded(point: Point) -> Stop:
+    return Stop(
+        Reason.UNBOUNDED,
+        f"The descent has no end: the loss is {point.f:.3g} and still falling, with "
+        f"variables as large as {np.abs(point.x).max():.3g}.",
+    )
 
 
 class Audit:
@@ -33,6 +44,7 @@ class Audit:
         self.noise = assumed_noise(point.f, objective.precision)
         self._reach = 0.2 * objective.precision ** (1 / 3)  # Of a probe, relative to the sizes.
         self._measured = False
+        self._stiffnesses: list[float] = []  # The curvatures that the probes met.
         self.gain = 0.0  # The decrease that the probes predict.
 
         # Irregular, so that no symmetry of the problem hides anything from it; downhill throughout.
@@ -40,6 +52,23 @@ class Audit:
         self._everywhere = np.copysign(irregular * self.sizes, -point.g)
         if box is not None:
             self._everywhere[~box.can_move(point.x, self._everywhere)] *= -1
+
+    def verdict(self, search: Search) -> Stop | tuple[Line, Trial]:
+        """A reason to stop, or a step that lowers f by more than its noise."""
+        point = self._point
+        direction = self._descent()
+        if direction is None:
+            return self._stationary()
+        if self._box is not None:
+            direction = direction * self._box.can_move(point.x, direction)
+        line = Line(self._objective, point, direction, self._box, self.noise)
+        trial = search(line, 1.0) if line.start.slope < 0 else None
+        if trial and trial.point.f < point.f - self.noise:
+            return line, trial
+        self.measure_noise()
+        if self._descent() is None or (trial and not line.left_domain):
+            return self._stationary()
+        return self.failure(line, "and no search finds a lower one")
 
     def _moved(self, displacement: Vector) -> Vector:
         x = self._point.x + displacement
@@ -64,7 +93,7 @@ class Audit:
         f, precision = self._point.f, self._objective.precision
         offsets = np.array([0, 1, 1.9, 3.2, 4.1, 5.3, 6.0])
         spacing = max(1e-11, precision)
-        while spacing < 0.02:
+        while spacing < 0.2:
             along = spacing * self._everywhere
             values = [self._objective.value(self._moved(t * along)) - f for t in offsets[1:]]
             if not all(map(isfinite, values)):
@@ -78,10 +107,10 @@ class Audit:
             spacing *= 100
         return self.noise
 
-    def descent(self) -> Vector | None:
+    def _descent(self) -> Vector | None:
         """A step that promises more than the noise, or None at a stationary point."""
         step = self._newton_step()
-        if self.gain > self.noise and np.any(np.abs(step) > 1e-12 * self.sizes):
+        if self.gain > self.noise and np.any(np.abs(step) > _NEGLIGIBLE * self.sizes):
             return step
         return self._overlooked_step()
 
@@ -91,11 +120,15 @@ class Audit:
         step, residual, self.gain = np.zeros_like(point.x), self._g, 0.0
         conjugates: list[tuple[Vector, Vector, float]] = []
         first_length = 0.0
-        for _ in range(min(_NEWTON_PROBES, np.count_nonzero(self._free))):
+        stiffnesses = self._stiffnesses = []
+        most = min(_MOST_PROBES, np.count_nonzero(self._free), _FEWEST_PROBES + 10**6 // len(step))
+        for count in range(most):
+            if count >= _FEWEST_PROBES and max(stiffnesses) < 300 * min(stiffnesses):
+                break  # Only a wide spread of curvatures can hide a gain from the first probes.
             scaled = residual * self.sizes
             length = float(np.abs(scaled).max())
             first_length = first_length or length
-            if length <= 1e-7 * first_length:
+            if length <= 1e-10 * first_length:
                 break
             probe = self._probe(-scaled / length * self.sizes)
             if probe is None:
@@ -115,6 +148,7 @@ class Audit:
             if curvature <= least:
                 break
             conjugates.append((p, y, curvature))
+            stiffnesses.append(curvature / dot(p / self.sizes, p / self.sizes))
         return step
 
     def _overlooked_step(self) -> Vector | None:
@@ -124,6 +158,8 @@ class Audit:
         if probe is None:
             return None
         steady = np.abs(probe.g - point.g) < np.abs(g) / 2
+        if self._objective.steps is not None:  # A differenced slope may be nothing but noise.
+            steady &= np.abs(g) * self._objective.steps > self.noise
         reach, lowest, step = self._reach, point.f - self.noise, None
         for _ in range(30):
             reach *= 30
@@ -138,7 +174,7 @@ class Audit:
             steady &= np.abs(probe.g - point.g) < np.abs(g) / 2
         return step
 
-    def wrong_gradient(self, direction: Vector | None = None) -> Stop | None:
+    def _wrong_gradient(self, direction: Vector | None = None) -> Stop | None:
         """Compare the change in f with the gradient's account of it, along a direction."""
         if self._objective.approximate:
             return None
@@ -153,7 +189,7 @@ class Audit:
             return None
         if not self._measured:
             self.measure_noise()
-            return self.wrong_gradient(direction)
+            return self._wrong_gradient(direction)
         # A wrong slope errs in proportion to the distance. A jump or a flat minimum does not.
         nearer = self._objective.value(self._moved(p / 4)) - point.f - (slope / 4 + bend / 32)
         if not 0.15 < nearer / (change - expected) < 0.4:
@@ -165,9 +201,29 @@ class Audit:
             f"{expected / length:.3g}, but the values give {change / length:.3g}.",
         )
 
-    def stationary(self) -> Stop:
-        return self.wrong_gradient() or Stop(
+    def _stationary(self) -> Stop:
+        return self._wrong_gradient() or Stop(
             Reason.STATIONARY,
-            f"Converged to the precision of the function: loss {self._point.f:.6g}, gradient norm "
-            f"{sqrt(dot(self._g, self._g)):.3g}, predicted further decrease {self.gain:.3g}.",
+            f"Converged to the precision of the function: {self._numbers()}, "
+            f"predicted further decrease {self.gain:.3g}.",
         )
+
+    def failure(self, line: Line, circumstance: str) -> Stop:
+        """Why the descent along `line` leads nowhere."""
+        if line.fell_to_infinity:
+            return unbounded(self._point)
+        if stop := self._wrong_gradient(line.direction) or self._wrong_gradient():
+            return stop
+        if self.gain < _NEGLIGIBLE**2 * max(self._stiffnesses, default=0.0):
+            return self._stationary()  # A singular minimum, with no more to gain than by rounding x.
+        if line.left_domain:
+            message = f"The function is not finite just downhill of here: {self._numbers()}."
+            return Stop(Reason.NOT_FINITE, message)
+        return Stop(
+            Reason.STALLED,
+            f"Stalled at a point that is not stationary, {circumstance}: {self._numbers()}. "
+            "The function may have a kink or a jump here.",
+        )
+
+    def _numbers(self) -> str:
+        return f"loss {self._point.f:.6g}, gradient norm {sqrt(dot(self._g, self._g)):.3g}"

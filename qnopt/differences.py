@@ -158,6 +158,7 @@ class Differences(Objective):
             return None
         x, f, sizes = point.x, point.f, self._sizes(point.x)
         steps = self.precision ** (1 / 3) * sizes if self._steps is None else self._steps.copy()
+        longest = 0.1 * np.maximum(sizes, self._typical)  # Even where f ignores a variable.
         g, pending = np.zeros(len(x)), self._movable
         for attempt in range(6):
             h = steps[pending]
@@ -171,6 +172,7 @@ class Differences(Objective):
             best = np.where(
                 np.isfinite(curvature), np.maximum(best, 1e-10 * sizes[pending]), h / 30
             )
+            best = np.minimum(best, longest[pending])
             again = (best > 5 * h) | (best < h / 5)
             if attempt == 5 or not again.any():
                 break

@@ -5,7 +5,7 @@ from math import inf, sqrt
 
 import numpy as np
 
-from qnopt.audit import Audit, assumed_noise
+from qnopt.audit import Audit, assumed_noise, unbounded
 from qnopt.bounds import Box
 from qnopt.curvature import Curvature
 from qnopt.curvature.base import Pair
@@ -21,6 +21,7 @@ from qnopt.updates import UpdateRule
 from qnopt.vectors import Mask, Vector, dot, plus_multiple
 
 MAX_RESTARTS = 20
+RESCUES_PER_RESTART = 5  # H learns from the audit's steps, unless it keeps needing them.
 PATIENCE = 8  # Iterations without progress before the audit is called.
 
 
@@ -100,12 +101,12 @@ class Engine:
 
         x_squared = dot(point.x, point.x)
         if x_squared > self._horizon:
-            return self._unbounded()
+            return unbounded(point)
         if self._looks_stationary(line, x_squared):
-            return self._review(None)
+            return self._review(None, free)
         trial = self.settings.search(line, self._first_trial(line))
         if trial is None:
-            return self._review(line)
+            return self._review(line, free)
         self._commit(self._advanced(state, line, trial, free, straight))
         return None
 
@@ -165,6 +166,7 @@ class Engine:
             skipped=state.skipped + (updated is None),
             guarded=state.guarded + secant.guarded,
             restarts=state.restarts,
+            rescues=state.rescues,
         )
 
     def _looks_stationary(self, line: Line, x_squared: float) -> bool:
@@ -190,81 +192,46 @@ class Engine:
             np.abs(state.gradient), np.abs(point.x)
         )
 
-    def _review(self, failed: Line | None) -> Stop | None:
-        """Stop with the audit's verdict, or find a way on."""
+    def _review(self, failed: Line | None, free: Mask | None) -> Stop | None:
+        """Stop with the audit's verdict, or go on: with a better gradient, or by the audit's step."""
         state, objective = self.state, self.objective
         if failed and failed.fell_to_infinity:
-            return self._unbounded()
+            return unbounded(state.point)
         audit = Audit(objective, state.point, self.box, state.origin)
         if failed or objective.approximate or state.idle:
             audit.measure_noise()
         if objective.approximate and (state.steps is None or state.decrease < inf):
             point = objective.sharpen(state.point, audit.noise)
             if point is not None and point.finite:
-                sharper = self._moved(state, point)
-                self._commit(
-                    sharper._replace(steps=objective.steps, noise=audit.noise, decrease=inf)
-                )
+                state = state._replace(steps=objective.steps, noise=audit.noise, decrease=inf)
+                self._commit(self._moved(state, point))
                 return None
 
-        direction = audit.descent()
-        if direction is None:
-            return audit.stationary()
-        if self.box is not None:
-            direction = direction * self.box.can_move(state.point.x, direction)
-        line = Line(objective, state.point, direction, self.box, audit.noise)
-        trial = (
-            Search(max_trials=self.settings.search.max_trials)(line, 1.0)
-            if line.start.slope < 0
-            else None
-        )
-        if trial is None or trial.point.f >= state.point.f - audit.noise:
-            audit.measure_noise()
-            if audit.descent() is None or (trial and not line.left_domain):
-                return audit.stationary()
+        outcome = audit.verdict(Search(max_trials=self.settings.search.max_trials))
+        if isinstance(outcome, Stop):
+            return outcome
+        line, trial = outcome
+        state = state._replace(rescues=state.rescues + 1)
+        broken = failed or dot(state.gradient, state.direction) >= 0
+        if not broken and state.rescues % RESCUES_PER_RESTART:
+            self._commit(self._advanced(state, line, trial, free, straight=False))
         elif state.restarts < MAX_RESTARTS:
-            self._restart(trial, audit.sizes)
-            return None
-        return self._failure(audit, line)
+            self._commit(self._restarted(state, trial, audit.sizes))
+        else:
+            return audit.failure(line, f"after {state.restarts} restarts")
+        return None
 
-    def _restart(self, trial: Trial, sizes: Vector) -> None:
-        """Take the audit's step, and replace the matrix that missed it by the variables' sizes."""
-        state = self.state
-        curvature = state.curvature.restarted(np.maximum(sizes, np.abs(trial.point.x)) ** 2)
-        state = self._moved(state._replace(curvature=curvature), trial.point)
-        self._commit(
-            state._replace(
-                fresh=True,
-                step_length=trial.step,
-                decrease=-trial.change,
-                nit=state.nit + 1,
-                restarts=state.restarts + 1,
-            )
+    def _restarted(self, state: State, trial: Trial, sizes: Vector) -> State:
+        """The state at the trial, with H replaced by the squares of the variables' sizes."""
+        state = state._replace(
+            curvature=state.curvature.restarted(np.maximum(sizes, np.abs(trial.point.x)) ** 2),
+            fresh=True,
+            step_length=trial.step,
+            decrease=-trial.change,
+            nit=state.nit + 1,
+            restarts=state.restarts + 1,
         )
-
-    def _failure(self, audit: Audit, line: Line) -> Stop:
-        if line.fell_to_infinity:
-            return self._unbounded()
-        if stop := audit.wrong_gradient(line.direction) or audit.wrong_gradient():
-            return stop
-        state = self.state
-        where = f"loss {state.point.f:.6g}, gradient norm {sqrt(dot(state.gradient, state.gradient)):.3g}"
-        if line.left_domain:
-            message = f"The function is NaN or infinite just downhill of this point ({where})."
-            return Stop(Reason.NOT_FINITE, message)
-        return Stop(
-            Reason.STALLED,
-            f"Stalled at a point that is not stationary ({where}, {state.restarts} restarts). "
-            "The function may have a kink or a jump here.",
-        )
-
-    def _unbounded(self) -> Stop:
-        point = self.state.point
-        return Stop(
-            Reason.UNBOUNDED,
-            f"The descent has no end: the loss is {point.f:.3g} and still falling, with "
-            f"variables as large as {np.abs(point.x).max():.3g}.",
-        )
+        return self._moved(state, trial.point)
 
     def _gradient_test(self) -> Stop | None:
         state = self.state

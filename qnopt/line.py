@@ -46,7 +46,7 @@ class Line:
             if 0 < change < inf:
                 return Trial(step, change, nan, point)
             self.left_domain = True
-            self.fell_to_infinity |= change == -inf
+            self.fell_to_infinity |= change < -1e150
             return Trial(step, inf, nan, point)
         if abs(change) <= self.noise:  # Rounding hides the change, but the slopes still show it.
             estimate = step * (first_slope + slope) / 2

@@ -43,7 +43,7 @@ class Run:
                     f"Method {method.name!r} cannot use this state: dense and limited-memory "
                     "methods keep different curvature."
                 )
-            counts = dict.fromkeys(["nit", "skipped", "guarded", "restarts"], 0)
+            counts = dict.fromkeys(["nit", "skipped", "guarded", "restarts", "rescues"], 0)
             state = state._replace(curvature=state.curvature.copy(), **counts)
             point, stop = self._first_point(x0, state.origin, state.steps)
             outcome = engine.resume(point, state)

@@ -35,6 +35,7 @@ class State(NamedTuple):
     skipped: int = 0
     guarded: int = 0
     restarts: int = 0
+    rescues: int = 0  # Steps that the audit found.
 
     @property
     def x(self) -> Vector:

@@ -90,7 +90,7 @@ class Dense(Curvature):
         if not 1e-290 < yHy < 1e290:
             return None
 
-        size = first_size(sy, yHy) if first else 1.0
+        size = first_size(sy, yHy) if first or not 1e-14 < sy / yHy < 1e14 else 1.0
         tau, phi = rule(sBs / size / sy, size * yHy / sy, len(s)) if sBs else (1.0, 1.0)
         factor = size / tau
         ss = (1 + factor * phi * yHy / sy) / sy
