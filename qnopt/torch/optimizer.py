@@ -15,6 +15,7 @@ from qnopt.methods import Method, choose_method
 from qnopt.state import State
 from qnopt.stopping import Reason, Stop
 from qnopt.torch.options import StepOptions, read_step_options
+from qnopt.torch.pool import torch_threads
 from qnopt.torch.progress import Progress
 from qnopt.torch.ranks import find_ranks
 from qnopt.torch.stepping import UNREPEATABLE, ClosureObjective, Stepper
@@ -144,7 +145,8 @@ class QuasiNewton(torch.optim.Optimizer):
         worker = Worker(closure, self.callback, weights, ranks, counters, x)
         try:
             if ranks.leads:
-                self._lead(worker, progress, box, method, options)
+                with torch_threads():
+                    self._lead(worker, progress, box, method, options)
             else:
                 progress.state = None
                 ranks.follow(worker, lambda: worker.stop is not None)

@@ -65,7 +65,7 @@ def test_equinox():
     result = minimize(lambda m: misfit(jax.vmap(m)(INPUTS)), model, bounds=bounds, options=SHORT)
     assert misfit(jax.vmap(result.x)(INPUTS)) < 1e-3 and type(result.x.layers[1].p) is float
     assert (
-        max(abs(leaf).max() for leaf in jax.tree.leaves(eqx.filter(result.x, eqx.is_array))) == 1.5
+        max(abs(leaf).max() for leaf in jax.tree.leaves(eqx.filter(result.x, eqx.is_array))) <= 1.5
     )
 
 

@@ -279,3 +279,19 @@ def test_bad_closures_are_refused(parameter):
     for returned in (None, x):
         with pytest.raises(ValueError, match="must return the loss"):
             QuasiNewton([x]).step(lambda returned=returned: returned)
+
+
+def test_kernels_on_torchs_threads_give_the_same_bits():
+    """Large enough for the products to be split among threads."""
+    diagonal, results = torch.linspace(1, 50, 100_000).double(), []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        x = nn.Parameter(torch.ones_like(diagonal))
+
+        def closure(x=x):
+            x.grad = diagonal * x.detach()
+            return (x.grad * x.detach()).numpy().sum() / 2
+
+        QuasiNewton([x], method="l-bfgs", max_iter=12).step(closure)
+        results.append(x)
+    assert torch.equal(*results) and closure() < diagonal.sum() / 1000
