@@ -45,7 +45,7 @@ def jets(
     found = {orders[0]: list(formulas)}
     for order in orders[1:]:
         axis = _rarest_axis(order)
-        found[order] = graph.derivatives(found[_moved(order, axis, -1)], coordinates[axis])
+        found[order] = graph.derivatives(found[moved(order, axis, -1)], coordinates[axis])
     return [{order: found[order][index] for order in orders} for index in range(len(formulas))]
 
 
@@ -54,15 +54,15 @@ def _rarest_axis(order: Order) -> int:
     return min((count, axis) for axis, count in enumerate(order) if count)[1]
 
 
-def _moved(order: Order, axis: int, change: int) -> Order:
+def moved(order: Order, axis: int, change: int) -> Order:
     return (*order[:axis], order[axis] + change, *order[axis + 1 :])
 
 
 def _chain(slope: Jet, z: Jet, order: Order) -> Any:
     """A derivative of f(z), from lower derivatives of slope = f'(z)."""
     axis = _rarest_axis(order)
-    terms = splits(_moved(order, axis, -1))
-    return sum(factor * slope[part] * z[_moved(rest, axis, 1)] for factor, part, rest in terms)
+    terms = splits(moved(order, axis, -1))
+    return sum(factor * slope[part] * z[moved(rest, axis, 1)] for factor, part, rest in terms)
 
 
 def _tanh_slope(a: Jet, z: Jet, order: Order) -> Any:

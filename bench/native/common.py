@@ -1,0 +1,104 @@
+"""What the JAX and PyTorch losses share: all but the network's derivatives.
+
+Like ours, they get whatever depends on the coordinates alone as arrays computed beforehand.
+"""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from problems import Problem
+from problems.conditions import Term
+from problems.kernels import graph
+from problems.kernels.taylor import Order
+from problems.loss import trace
+from problems.network import SLOPE_FACTOR, Network
+
+# (network as a function of the coordinates' columns, those columns, wanted (field, order) pairs)
+# -> an array for each pair.
+Differentiate = Callable[..., Mapping[tuple[int, Order], Any]]
+
+_OPERATORS: dict[Any, Callable[..., Any]] = {
+    np.add: operator.add,
+    np.subtract: operator.sub,
+    np.multiply: operator.mul,
+    np.divide: operator.truediv,
+    np.power: operator.pow,
+    np.less: lambda a, b: 1.0 * (a < b),
+    np.less_equal: lambda a, b: 1.0 * (a <= b),
+    np.equal: lambda a, b: 1.0 * (a == b),
+    np.not_equal: lambda a, b: 1.0 * (a != b),
+    graph.partner: graph.partner,
+}
+
+
+def pieces(problem: Problem, x: np.ndarray) -> list[np.ndarray]:
+    """The parameters as matrices and vectors. Flattened and joined, they are x again."""
+    size = problem.network.size
+    return problem.network.split(x[:size]) + [x[size:]] * bool(problem.equation.unknowns)
+
+
+def build_loss(
+    problem: Problem, library: Any, linear: Callable[..., Any], differentiate: Differentiate
+) -> Callable[[Sequence[Any]], Any]:
+    """The loss as a function of `pieces`. `library` is jax.numpy or torch."""
+    network = problem.network
+    terms = [_term(problem, term, library, differentiate) for term in problem.terms]
+
+    def loss(parameters: Sequence[Any]) -> Any:
+        def outputs(*columns: Any) -> Any:
+            return _forward(network, library, linear, parameters, columns)
+
+        total = sum(term(outputs, parameters[-1]) for term in terms)
+        if network.slopes:
+            growth = library.exp(parameters[2 * network.layers + 2].mean(1))
+            total += problem.settings["slope_weight"] / growth.mean()
+        return total
+
+    return loss
+
+
+def _forward(
+    network: Network, library: Any, linear: Any, parameters: Sequence[Any], columns: Sequence[Any]
+) -> Any:
+    activation = library.tanh if network.activation == "tanh" else library.sin
+    values = library.stack(network.features(columns, library), 1)
+    for layer in range(network.layers + 1):
+        matrix, biases = parameters[2 * layer : 2 * layer + 2]
+        if network.slopes and layer < network.layers:
+            scales = SLOPE_FACTOR * parameters[2 * network.layers + 2][layer]
+            matrix, biases = scales[:, None] * matrix, scales * biases
+        values = linear(values, matrix, biases)
+        if layer < network.layers:
+            values = activation(values)
+    return values
+
+
+def _term(problem: Problem, term: Term, library: Any, differentiate: Differentiate) -> Any:
+    model, points = problem.model, problem.points[term.name]
+    orders, fields = model.orders(term.needs), range(len(model.names.fields))
+    jets = [{order: graph.variable((field, order)) for order in orders} for field in fields]
+    unknowns = [graph.variable(name) for name in model.names.unknowns]
+    squares, arrays = trace(term, model.assemble(jets, unknowns, points, term.needs), len(points))
+    data = {node: library.asarray(array.copy()) for node, array in arrays.items()}
+    columns = [library.asarray(column.copy()) for column in points.T]
+    used = set(graph.in_order([squares]))
+    wanted = [node.value for jet in jets for node in jet.values() if node in used]
+    where = {np.where: lambda test, a, b: library.where(test != 0, a, b)}
+
+    def mean_square(outputs: Callable[..., Any], coefficients: Any) -> Any:
+        found = differentiate(outputs, columns, wanted)
+        leaves = data | {graph.variable(pair): found[pair] for pair in wanted}
+        leaves |= {node: coefficients[index] for index, node in enumerate(unknowns)}
+
+        def rule(node: graph.Node, *arguments: Any) -> Any:
+            if not arguments:
+                return leaves.get(node, node.value)
+            known = (_OPERATORS | where).get(node.operation)
+            return (known or getattr(library, node.operation.__name__))(*arguments)
+
+        return term.weight * graph.fold([squares], rule)[0].mean()
+
+    return mean_square
