@@ -1,5 +1,6 @@
 """Running jobs side by side on this machine."""
 
+import warnings
 from collections.abc import Generator, Sequence
 from queue import SimpleQueue
 
@@ -28,8 +29,12 @@ def run_locally(jobs: Sequence[Job], at_once: int) -> Generator[tuple[Job, Recor
 
     # Each of joblib's threads only waits on one process.
     parallel = joblib.Parallel(count, "threading", return_as="generator_unordered", batch_size=1)
+    finishing = parallel(joblib.delayed(run)(job) for job in jobs)
     try:
-        yield from parallel(joblib.delayed(run)(job) for job in jobs)
+        for _ in jobs:
+            yield next(finishing)
     finally:
+        with warnings.catch_warnings(action="ignore"):  # Of the tasks that Ctrl-C cancels.
+            finishing.close()
         for worker in workers:
             worker.close()

@@ -3,14 +3,11 @@
 import ast
 import os
 import re
-import runpy
-import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, replace
 from difflib import get_close_matches
 from itertools import product
 from math import inf
-from pathlib import Path
 from typing import Any
 
 import problems
@@ -19,10 +16,12 @@ from bench.suite.measuring.cases import Problem, Source, case_of
 from bench.suite.measuring.peers import PEERS
 from bench.suite.measuring.solvers import Solver
 from bench.suite.parcels import pack
+from bench.suite.user_files import Place, defined_in
 from problems import Equation, classic
 from qnopt import METHODS, Method
 from qnopt.options import Options, read_options
 
+Settings = dict[str, Any]
 QUICK_SIZE = 200  # Above it, the peers' dense updates take most of a suite's time.
 
 
@@ -66,7 +65,9 @@ def _sources(given: Any) -> Iterator[Source]:
             for key in groups.get(name, [name]):
                 yield _pde_source(key, options)
         elif name.endswith(".py"):
-            yield from (_own_source(own, options) for own in _defined_in(text, Problem, Equation))
+            yield from (
+                _own_source(own, options, at) for own, at in defined_in(text, Problem, Equation)
+            )
         elif options:
             raise _no_options(text)
         elif name in groups:
@@ -83,9 +84,9 @@ def _sources(given: Any) -> Iterator[Source]:
             raise _unknown("problem", text, [*groups, *problems.NAMES, *classic.NAMES])
 
 
-def _own_source(item: Problem | Equation, options: dict[str, Any]) -> Source:
+def _own_source(item: Problem | Equation, options: Settings, place: Place | None = None) -> Source:
     if isinstance(item, Equation):
-        return _pde_source(item, options)
+        return _pde_source(item, options, place)
     if options:
         raise _no_options(item.name)
     try:
@@ -97,14 +98,14 @@ def _own_source(item: Problem | Equation, options: dict[str, Any]) -> Source:
     except (ValueError, TypeError) as error:
         raise ValueError(f"Problem {item.name!r}: {error}") from error
     name = str(item.name)
-    return Source(name, "own", parcel=pack(item, name), bounded=case.box is not None)
+    return Source(name, "own", parcel=pack(item, name, place), bounded=case.box is not None)
 
 
-def _pde_source(equation: str | Equation, options: dict[str, Any]) -> Source:
+def _pde_source(equation: str | Equation, options: Settings, place: Place | None = None) -> Source:
     if "seed" in options:
         raise ValueError("The suite seeds the equations itself. Set the number of seeds instead.")
     key = equation if isinstance(equation, str) else equation.name
-    parcel = None if isinstance(equation, str) else pack(equation, key)
+    parcel = None if isinstance(equation, str) else pack(equation, key, place)
     problems.get(equation, **options)  # Refuses bad options now, not in every run.
     return Source(_with_options(key, options), "pde", key, options, parcel)
 
@@ -124,7 +125,7 @@ def _methods(given: Any) -> Iterator[Solver]:
         name = text.lower().replace("_", "-")
         name = "l-bfgs" if name == "l-bfgs-b" else name
         if name.endswith(".py"):
-            yield from (_solver(method, options) for method in _defined_in(text, Method))
+            yield from (_solver(own, options, at) for own, at in defined_in(text, Method))
         elif name in PEERS and name not in installed:
             raise ModuleNotFoundError(f"{name} needs the extra: pip install 'qnopt[peers]'")
         elif name in groups or name in groups["all"]:
@@ -133,11 +134,11 @@ def _methods(given: Any) -> Iterator[Solver]:
             raise _unknown("method", text, [*groups, *METHODS, *PEERS])
 
 
-def _solver(method: str | Method, options: dict[str, Any]) -> Solver:
+def _solver(method: str | Method, options: Settings, place: Place | None = None) -> Solver:
     if isinstance(method, Method) and METHODS.get(method.name) == method:
         method = method.name
     name = str(method.name) if isinstance(method, Method) else method
-    parcel = pack(method, name) if isinstance(method, Method) else None
+    parcel = pack(method, name, place) if isinstance(method, Method) else None
     solver = Solver(_with_options(name, options), name, options=options, parcel=parcel)
     if not solver.peer:
         known = [field.name for field in fields(Options)]
@@ -156,23 +157,6 @@ def _stop(item: Any) -> str:
     raise ValueError(f"The stopping rules are precision, himmelblau and gtol=1e-6, not {item!r}.")
 
 
-def _defined_in(path: str, *kinds: type) -> list[Any]:
-    """Those that a Python file holds in its variables, alone or in lists."""
-    file = Path(path).expanduser().resolve()
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if str(file.parent) not in sys.path:  # As for a script, so that it can import its neighbours.
-        sys.path.append(str(file.parent))
-    try:
-        variables = runpy.run_path(str(file))
-    except Exception as error:
-        raise ValueError(f"{path} raised {type(error).__name__}: {error}") from error
-    lists = (v if isinstance(v, list | tuple) else [v] for v in variables.values())
-    if found := [item for items in lists for item in items if isinstance(item, kinds)]:
-        return found
-    raise ValueError(f"{path} assigns no {kinds[0].__name__} to a variable.")
-
-
 def _items(given: Any) -> Iterator[Any]:
     """One item or several, where a string may hold several names between commas."""
     for item in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
@@ -182,7 +166,7 @@ def _items(given: Any) -> Iterator[Any]:
             yield item
 
 
-def _split_options(item: Any, kind: type) -> tuple[str, dict[str, Any]]:
+def _split_options(item: Any, kind: type) -> tuple[str, Settings]:
     """Read "name:option=value:option=value"."""
     if not isinstance(item, str | os.PathLike):
         raise ValueError(f"Expected a name, a Python file or a {kind.__name__}, not {item!r}.")
@@ -198,7 +182,7 @@ def _literal(text: str) -> Any:
     return value if isinstance(value, int | float | str | None) else text
 
 
-def _with_options(name: str, options: dict[str, Any]) -> str:
+def _with_options(name: str, options: Settings) -> str:
     return name + "".join(f":{option}={value}" for option, value in sorted(options.items()))
 
 

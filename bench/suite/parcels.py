@@ -1,15 +1,19 @@
 """A user's objects, packed for a worker process, with a digest that changes when they do."""
 
 import hashlib
+import io
 import pickle
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import cloudpickle
 import numpy as np
+
+from bench.suite.user_files import Place
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,7 @@ class Parcel:
         return pickle.loads(self.content)
 
 
-def pack(value: object, name: str) -> Parcel:
+def pack(value: object, name: str, place: Place | None = None) -> Parcel:
     """The user's own modules travel whole, since a worker may be unable to import them."""
     digest = _Digest()
     digest.add(value)
@@ -30,12 +34,26 @@ def pack(value: object, name: str) -> Parcel:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return Parcel(cloudpickle.dumps(value), digest.hash.hexdigest())
+        _Pickler(content := io.BytesIO()).dump(value)
+        return Parcel(content.getvalue(), digest.hash.hexdigest())
     except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
-        raise ValueError(f"{name!r} cannot be sent to a worker process: {error}") from error
+        if place is None:
+            raise ValueError(
+                f"{name!r} cannot be sent to a worker process: {error}. Define it in a Python "
+                "file and give the file's path, so that each worker can build its own."
+            ) from error
+        digest.add(place.file.read_bytes())
+        return Parcel(pickle.dumps(place), digest.hash.hexdigest())
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, cached_property):  # In Python 3.11 it holds a lock.
+            return cached_property, (value.func,), {"attrname": value.attrname}
+        return super().reducer_override(value)
 
 
 class _Digest:

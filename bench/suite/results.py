@@ -115,7 +115,7 @@ class Results:
             seconds=_geometric_mean(ratios[:, 2]),
             final_evaluations=_geometric_mean(r.evaluations for r in records if r.evaluations),
             final_iterations=_geometric_mean(r.iterations for r in records if r.iterations),
-            digits=float(np.median([run.digits for run in runs])),
+            digits=float(np.mean([run.digits for run in runs])),
             error=float(np.median(errors)) if errors else nan,
             failures=sum(record.failed for record in records),
             compile_seconds=sum(record.compile_seconds for record in records),

@@ -128,6 +128,18 @@ def test_an_equation_from_a_file_is_the_same_problem():
     assert own["loss"] == shipped["loss"]
 
 
+def test_an_objective_that_cannot_be_pickled_is_built_from_its_file(tmp_path):
+    (tmp_path / "locked.py").write_text(
+        "import threading, bench\n"
+        "lock = threading.Lock()\n"
+        "def bowl(x):\n"
+        "    with lock:\n"
+        "        return x @ x + 3, 2 * x\n"
+        "problem = bench.Problem('locked', bowl, [1, 2])\n"
+    )
+    assert run("bfgs", tmp_path / "locked.py")["loss"] == pytest.approx(3)
+
+
 def test_compiling_in_the_middle_of_a_run_is_reported_apart():
     kernel = numba.njit(lambda b: b / b)
     method = qnopt.Method("compiled", update=lambda b, h, n: (kernel(b), 1.0))
