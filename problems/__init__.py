@@ -5,6 +5,7 @@ from problems.conditions import Data, Dirichlet, Initial, Neumann, Periodic
 from problems.equation import Equation
 from problems.problem import Problem
 from problems.settings import Settings
+from problems.training import load_weights, save_weights, train
 
 __all__ = [
     "NAMES",
@@ -18,4 +19,7 @@ __all__ = [
     "Settings",
     "get",
     "load",
+    "load_weights",
+    "save_weights",
+    "train",
 ]

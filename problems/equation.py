@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,6 +61,9 @@ class Equation:
         if len(self.grid) != len(self.domain) or min(self.grid) < 1:
             raise ValueError(f"grid needs a positive count for each coordinate, not {self.grid}")
         self.terms = self._terms()
+        self.solution = self._limited(self.exact, "exact", self.coordinates) if self.exact else None
+        known = (*self.coordinates, *self.fields)
+        self.measures = {name: self._limited(f, name, known) for name, f in self.derived.items()}
         for name, guess in self.unknowns.items():
             if np.ndim(guess) or not math.isfinite(guess):
                 raise ValueError(f"the first guess of {name} must be a finite number, not {guess}")
@@ -71,15 +73,6 @@ class Equation:
     @property
     def coordinates(self) -> tuple[str, ...]:
         return self.names.coordinates
-
-    @cached_property
-    def solution(self) -> Formula | None:
-        return None if self.exact is None else self._limited(self.exact, "exact", self.coordinates)
-
-    @cached_property
-    def measures(self) -> dict[str, Formula]:
-        allowed = (*self.coordinates, *self.fields)
-        return {name: self._limited(f, name, allowed) for name, f in self.derived.items()}
 
     def _limited(self, function: Any, user: str, allowed: Sequence[str]) -> Formula:
         found = formula(function, self.names, user)

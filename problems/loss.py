@@ -28,8 +28,11 @@ class SlowLossWarning(UserWarning):
 
 def squared_misfit(model: Model, term: Term, x: Any, points: Array) -> Any:
     """The sum of the misfits' squares at each point, in autograd.numpy."""
-    misfits = term.misfits(model.values(x, points, term.needs))
-    return sum(anp.real(misfit * anp.conj(misfit)) for misfit in misfits)
+    return _squares(term, model.values(x, points, term.needs))
+
+
+def _squares(term: Term, values: Mapping[str, Any]) -> Any:
+    return sum(anp.real(misfit * anp.conj(misfit)) for misfit in term.misfits(values))
 
 
 def check(model: Model, term: Term, x: Array, points: Array) -> None:
@@ -60,12 +63,14 @@ def check(model: Model, term: Term, x: Array, points: Array) -> None:
 class Loss:
     """The terms' weighted mean squares at fixed points."""
 
-    def __init__(self, model: Model, terms: Sequence[Term], points: Mapping[str, Array]) -> None:
-        self._model, self._terms, self._points = model, terms, points
-        batches = {term: _batch(model, term, points[term.name]) for term in terms}
-        self._fused = {term: batch for term, batch in batches.items() if batch}
-        self._general = [term for term in terms if term not in self._fused]
-        self._plan = model.network.plan(list(self._fused.values())) if self._fused else None
+    def __init__(
+        self, model: Model, traceable: Mapping[Term, bool], points: Mapping[str, Array]
+    ) -> None:
+        self._model, self._terms, self._points = model, list(traceable), points
+        self._fused = [term for term in traceable if traceable[term]]
+        self._general = [term for term in traceable if not traceable[term]]
+        batches = [_batch(model, term, points[term.name]) for term in self._fused]
+        self._plan = model.network.plan(batches) if batches else None
 
     def parts(self, x: Array) -> dict[str, float]:
         values = dict(zip(self._fused, self._sweep(x, reverse=False)[0], strict=True))
@@ -99,30 +104,46 @@ class Loss:
         return sums[:, 0].tolist(), gradient
 
 
-def trace(term: Term, values: Mapping[str, Any], count: int) -> tuple[Node, dict[Node, Array]]:
+def trace(term: Term, values: Mapping[str, Any]) -> tuple[Node, dict[Node, Array]]:
     """The sum of the misfits' squares as a graph, and the arrays that are among its leaves."""
-    squares = sum((graph.as_node(misfit) ** 2 for misfit in term.misfits(values)), graph.ZERO)
+    parts = (part for misfit in term.misfits(values) for part in graph.parts(graph.as_node(misfit)))
+    squares = sum((part * part for part in parts), graph.ZERO)
     leaves = (node for node in graph.in_order([squares]) if node.operation is graph.ARRAY)
-    arrays = {node: np.frombuffer(node.value) for node in leaves}
-    if any(len(array) != count for array in arrays.values()):
-        raise graph.NotPointwise("an array does not have one number for each point")
-    return squares, arrays
+    return squares, {node: np.frombuffer(node.value) for node in leaves}
 
 
-def _batch(model: Model, term: Term, points: Array) -> Batch | None:
-    """The term as data and a compiled head, or None if it cannot be traced."""
+def can_trace(model: Model, term: Term, points: Array) -> bool:
+    """Whether the term's graph gives what its code gives, for random values. If not, warn."""
+    rng = np.random.default_rng(0)
+    outputs, unknowns = model.placeholders(term.needs)
+    given: dict[Node, Any] = {node: rng.random() for node in unknowns}
+    given |= {node: rng.uniform(-1, 1, len(points)) for jet in outputs for node in jet.values()}
+    numbers = [{order: given[node] for order, node in jet.items()} for jet in outputs]
+    try:
+        with np.errstate(all="ignore"):
+            values = model.assemble(numbers, [given[node] for node in unknowns], points, term.needs)
+            expected = _squares(term, values)
+            squares, arrays = trace(term, model.assemble(outputs, unknowns, points, term.needs))
+            [found] = graph.evaluate([squares], given | arrays)
+        fits = all(len(array) == len(points) for array in arrays.values())
+        if fits and np.allclose(found, expected, rtol=1e-6, atol=0, equal_nan=True):
+            return True
+        reason = "its value at a point depends on more than that point"
+    except Exception as error:  # It has worked on numbers, so whatever fails is a limit of tracing.
+        reason = str(error)
+    message = f"{term.name!r} runs through autograd, which is several times slower: {reason}"
+    warnings.warn(message, SlowLossWarning, stacklevel=1)
+    return False
+
+
+def _batch(model: Model, term: Term, points: Array) -> Batch:
+    """The term as data and a compiled head. The data: coordinates, weight, then traced arrays."""
     count, dimension = points.shape
     orders, fields = model.orders(term.needs), range(len(model.names.fields))
     outputs = [taylor.stored_jet(OUTPUTS, orders, field) for field in fields]
     totals = [slot(TOTALS, row * TILE) for row in range(1 + 2 * len(model.names.unknowns))]
     sums, unknowns = totals[: len(totals) // 2 + 1], totals[len(totals) // 2 + 1 :]
-    try:
-        squares, arrays = trace(term, model.assemble(outputs, unknowns, points, term.needs), count)
-    except Exception as error:  # It works on numbers, so whatever fails is a limit of tracing.
-        message = f"{term.name!r} runs through autograd, which is several times slower: {error}"
-        warnings.warn(message, SlowLossWarning, stacklevel=1)
-        return None
-
+    squares, arrays = trace(term, model.assemble(outputs, unknowns, points, term.needs))
     loads = {node: data_row(dimension + 1 + row) for row, node in enumerate(arrays)}
     loss = data_row(dimension) * graph.substitute([squares], loads)[0]
     adjoints = [node for f in fields for node in taylor.stored_jet(ADJOINTS, orders, f).values()]

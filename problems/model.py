@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from problems.kernels import taylor
+from problems.kernels.graph import Node, variable
 from problems.kernels.plan import Array
 from problems.kernels.taylor import Jet, Order
 from problems.names import Names
@@ -31,6 +32,12 @@ class Model:
         outputs = self.network.derivatives(x[:size], points, orders)
         jets = [dict(zip(orders, output, strict=True)) for output in outputs]
         return self.assemble(jets, x[size:], points, needs)
+
+    def placeholders(self, needs: Sequence[str]) -> tuple[list[Jet], list[Node]]:
+        """Variables for `assemble`: (field, order) for the network's outputs, and the unknowns."""
+        orders, fields = self.orders(needs), range(len(self.names.fields))
+        outputs: list[Jet] = [{order: variable((f, order)) for order in orders} for f in fields]
+        return outputs, [variable(name) for name in self.names.unknowns]
 
     def assemble(
         self, outputs: Sequence[Jet], unknowns: Any, points: Array, needs: Sequence[str]

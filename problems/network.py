@@ -124,7 +124,7 @@ def _sweep(network: Network, parameters: Array, batch: Batch, reverse: bool) -> 
     if parameters.shape != (network.size,):
         raise ValueError(f"the network has {network.size} parameters, not shape {parameters.shape}")
     plan = network.plan([batch])
-    gradient, _ = network.run(plan, parameters, np.zeros((1, 1)), reverse)
+    gradient, _ = network.run(plan, parameters, np.zeros((1, 1, 1)), reverse)
     return gradient, plan.data.reshape(batch.data.shape)
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from problems import accuracy, sampling
 from problems.equation import Equation
 from problems.kernels.plan import Array
-from problems.loss import Loss, check, squared_misfit
+from problems.loss import Loss, can_trace, check, squared_misfit
 from problems.model import Model
 from problems.network import Network
 from problems.settings import Settings
@@ -55,7 +55,10 @@ class Problem:
             _check_held(self.model, trial, equation)
         for term in self.terms:
             check(self.model, term, self.x0, self.points[term.name])
-        self._loss = Loss(self.model, self.terms, self.points)
+        if equation.exact:  # A mistake in it should show now, not after training.
+            self.exact(self.sample(32, 0))
+        self._traceable = {t: can_trace(self.model, t, self.points[t.name]) for t in self.terms}
+        self._loss = Loss(self.model, self._traceable, self.points)
         self._coarse = cache(partial(_with_exact, equation))
 
     def value_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
@@ -86,9 +89,9 @@ class Problem:
             if name not in self.points:
                 raise ValueError(f"there is no term {name!r}; there are {', '.join(self.points)}")
             other.points[name] = self._points(given).copy()
-            if not len(other.points[name]):
-                raise ValueError(f"{name!r} needs at least one point")
-        other._loss = Loss(self.model, self.terms, other.points)
+        for term in self.terms:
+            sampling.check_points(term, other.points[term.name])
+        other._loss = Loss(self.model, self._traceable, other.points)
         return other
 
     def redrawn(self, seed: Seed, interior: ArrayLike | None = None) -> "Problem":

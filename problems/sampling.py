@@ -40,3 +40,15 @@ def draw(
         return np.stack(sides, axis=1).reshape(-1, len(bounds))  # Opposite points are neighbours.
 
     return {term.name: points_of(term) for term in terms}
+
+
+def check_points(term: Term, points: Array) -> None:
+    """Refuse points that cannot stand in for drawn ones."""
+    if not len(points) or not np.isfinite(points).all():
+        raise ValueError(f"{term.name!r} needs at least one point, and finite ones")
+    if term.points is not None and not np.array_equal(points, term.points):
+        raise ValueError(f"the points of {term.name!r} belong to its measurements, and cannot move")
+    if term.kind == "periodic":
+        along = np.delete(points, term.faces[0].axis, axis=1)
+        if not np.array_equal(along[::2], along[1::2]):
+            raise ValueError(f"{term.name!r} needs each point followed by the one opposite")

@@ -8,6 +8,7 @@ from typing import Any
 
 from problems.kernels.taylor import ACTIVATIONS
 
+MOST_POINTS = MOST_WEIGHTS = 10**7
 CHOICES = {"activation": tuple(ACTIVATIONS), "conditions": ("penalty", "trial")}
 
 
@@ -23,6 +24,17 @@ class Settings:
     conditions: str = "penalty"
     slopes: bool = False  # The IPINN: a trained slope for each neuron, and slope recovery.
     slope_weight: float = 1.0
+
+    def __post_init__(self) -> None:
+        # A layer takes buffers however narrow it is.
+        if self.layers * max(self.width, 100) ** 2 > MOST_WEIGHTS:
+            raise ValueError(
+                f"{self.layers} layers of {self.width} are too large a network; the limits are "
+                f"1,000 layers and {MOST_WEIGHTS:,} for layers × width²"
+            )
+        most = max(self.points, self.initial_points, self.boundary_points)
+        if most > MOST_POINTS:
+            raise ValueError(f"{most:,} points are too many; the limit is {MOST_POINTS:,}")
 
 
 def read(given: Mapping[str, Any]) -> Settings:

@@ -78,10 +78,8 @@ def _forward(
 
 def _term(problem: Problem, term: Term, library: Any, differentiate: Differentiate) -> Any:
     model, points = problem.model, problem.points[term.name]
-    orders, fields = model.orders(term.needs), range(len(model.names.fields))
-    jets = [{order: graph.variable((field, order)) for order in orders} for field in fields]
-    unknowns = [graph.variable(name) for name in model.names.unknowns]
-    squares, arrays = trace(term, model.assemble(jets, unknowns, points, term.needs), len(points))
+    jets, unknowns = model.placeholders(term.needs)
+    squares, arrays = trace(term, model.assemble(jets, unknowns, points, term.needs))
     data = {node: library.asarray(array.copy()) for node, array in arrays.items()}
     columns = [library.asarray(column.copy()) for column in points.T]
     used = set(graph.in_order([squares]))

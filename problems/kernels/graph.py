@@ -13,7 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from problems.kernels import complex_pairs
+
 CONSTANT, VARIABLE, ARRAY = "constant", "variable", "array"
+COMPLEX = "complex"  # A real and an imaginary part. Operations take it apart; it is never computed.
 
 
 class NotPointwise(TypeError):
@@ -65,14 +68,23 @@ def as_node(value: Any) -> Node:
     if isinstance(value, Node):
         return value
     array = np.asarray(value)
+    if array.dtype == object and array.size == 1 and isinstance(array.item(), Node):
+        return array.item()  # From np.array or np.stack.
+    if array.dtype.kind == "c":
+        return _intern(COMPLEX, (as_node(array.real), as_node(array.imag)))
     if array.dtype.kind not in "biuf" or array.ndim > 1:
-        raise NotPointwise(f"a {array.dtype} value of shape {array.shape} is not a real per point")
+        raise NotPointwise(f"a {array.dtype} value of shape {array.shape} is no number per point")
     if array.ndim == 0:
         return _intern(CONSTANT, value=float(array))
     return _intern(ARRAY, value=array.astype(float).tobytes())
 
 
 ZERO, ONE = as_node(0.0), as_node(1.0)
+
+
+def parts(node: Node) -> tuple[Node, ...]:
+    """The real and imaginary parts."""
+    return node.arguments if node.operation is COMPLEX else (node, ZERO)
 
 
 def partner(values: Any) -> Any:
@@ -119,6 +131,9 @@ _PARTIALS: dict[Any, Callable[..., tuple[Any, ...]]] = {
 
 _SPELLED_OUT: dict[Any, Callable[..., Any]] = {
     np.positive: lambda a: a,
+    np.conjugate: lambda a: a,
+    np.real: lambda a: a,
+    np.imag: lambda a: 0,
     np.negative: lambda a: -1 * a,
     np.square: lambda a: a * a,
     np.reciprocal: lambda a: 1 / a,
@@ -142,6 +157,10 @@ _SPELLED_OUT: dict[Any, Callable[..., Any]] = {
 def apply(operation: Any, *inputs: Any) -> Node:
     """The node for `operation(*inputs)`, simplified."""
     arguments = tuple(map(as_node, inputs))
+    is_complex = any(argument.operation is COMPLEX for argument in arguments)
+    if is_complex and operation in complex_pairs.RULES:
+        result = complex_pairs.RULES[operation](*map(parts, arguments))
+        return _intern(COMPLEX, result) if isinstance(result, tuple) else result
     if operation in _SPELLED_OUT:
         return as_node(_SPELLED_OUT[operation](*arguments))
     if operation not in _PARTIALS:
@@ -149,6 +168,8 @@ def apply(operation: Any, *inputs: Any) -> Node:
     if all(argument.operation is CONSTANT for argument in arguments):
         return as_node(operation(*(argument.value for argument in arguments)))
     shortcut = _shortcut(operation, *arguments) if len(arguments) == 2 else None
+    if is_complex and shortcut is None:
+        raise NotPointwise(f"{operation.__name__} is not compiled for complex numbers")
     return _intern(operation, arguments) if shortcut is None else shortcut
 
 
@@ -161,6 +182,10 @@ def _shortcut(operation: Any, a: Node, b: Node) -> Node | None:
         return a
     if operation in (np.add, np.subtract) and b is ZERO:
         return a
+    if operation is np.power and b.value == 0.5:
+        return apply(np.sqrt, a)
+    if operation is np.power and a.operation is np.sqrt and b.value in range(2, 65, 2):
+        return a.arguments[0] ** (b.value // 2)  # |q|² has a derivative at 0, though |q| has none.
     if operation is np.power and b.operation is CONSTANT and b.value in range(-64, 65):
         if b.value <= 0:
             return ONE if b is ZERO else 1 / a**-b.value

@@ -13,7 +13,7 @@ from problems.kernels import products, taylor
 from problems.kernels.graph import Node
 from problems.kernels.machine import TILE, Routine, row_length
 from problems.kernels.pointwise import compile_stores, slot
-from problems.kernels.sweep import BATCH, LAYER, sweep
+from problems.kernels.sweep import BATCH, LAYER, prepare, sweep
 from problems.kernels.taylor import Order
 from qnopt.threads import run_parts, thread_count
 
@@ -64,6 +64,7 @@ class Plan:
     """Batches made ready for any number of sweeps."""
 
     def __init__(self, layout: Layout, batches: Sequence[Batch]) -> None:
+        prepare()
         self.data = np.concatenate([batch.data.ravel() for batch in batches])
         self._routines: list[Routine] = []
         starts = accumulate((batch.data.size for batch in batches), initial=0)

@@ -4,11 +4,14 @@ Layers, activations and what happens to the network's outputs are all routines (
 this loop calls by address. So Numba compiles it once, for every network and equation.
 """
 
+import sys
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
+from numba.core import event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
@@ -96,3 +99,23 @@ def sweep(
                 )
                 if level > 0:
                     _call(layer.backward, 1, weights[layer.start :], adjoint, below, below)
+
+
+class _Announcer(event.Listener):
+    """Numba reports a compilation only when its cache on disk does not have the result."""
+
+    def on_start(self, started: event.Event) -> None:
+        if started.data["dispatcher"] is sweep:
+            print("Compiling the network's kernel. This happens only once.", file=sys.stderr)
+
+    def on_end(self, ended: event.Event) -> None:
+        pass
+
+
+@cache
+def prepare() -> None:
+    """Load or compile `sweep` by running it on nothing, before any thread needs it."""
+    batches, layers, spans = np.empty(0, BATCH), np.empty((0, 0), LAYER), np.empty((0, 2), np.int64)
+    vector, totals = np.empty(0), np.empty((0, 1, 1))
+    with event.install_listener("numba:compile", _Announcer()):
+        sweep(batches, layers, spans, vector, vector, vector, totals, 0, False, False)
