@@ -40,8 +40,8 @@ def minimize(
 ) -> OptimizeResult:
     """Minimize `fun(x, *args)` from `x0`, as `scipy.optimize.minimize` does.
 
-    `method` is "ssbroyden", "ssbfgs", "bfgs", "mbfgs-y", "mbfgs-g", "mbfgs-gnext", "l-bfgs" (or
-    "l-bfgs-b") or a `Method`. By default it is "ssbroyden", or "l-bfgs" above 32,767 variables.
+    `method` is a name in `qnopt.METHODS`, "l-bfgs-b" or a `Method`. By default it is SSBroyden with
+    a function-value correction, "ssbroyden-cubic", or "l-bfgs" above 32,767 variables.
     Every method takes `bounds`. `hess` and `hessp` serve only the exact line search.
 
     Unless a tolerance is given, the run goes on until the point is stationary to the precision of

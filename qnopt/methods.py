@@ -36,7 +36,7 @@ METHODS = {
 
 def choose_method(method: str | Method | None, n: int) -> Method:
     if method is None:
-        return METHODS["ssbroyden" if 4 * n * (n + 1) <= DENSE_BYTES else "l-bfgs"]
+        return METHODS["ssbroyden-cubic" if 4 * n * (n + 1) <= DENSE_BYTES else "l-bfgs"]
     if isinstance(method, Method):
         return method
     name = str(method).lower()

@@ -34,4 +34,4 @@ def first_size(sy: float, yHy: float) -> float:
 
     That pair sees mostly the stiffest directions, so the usual sᵀy/yᵀHy is too small for the rest.
     """
-    return 4 * sy / yHy
+    return 2 * sy / yHy

@@ -139,7 +139,7 @@ def _advance(low: Trial, trial: Trial, high: Trial | None, attempt: int) -> floa
     elif high is not None:
         return _cubic(trial, high)
     if high is None:  # The limit grows, so that a badly scaled step is mended in a few trials.
-        return trial.step + span * min(max(*reaches, 1.1), 4.0 ** min(attempt + 1, 6))
+        return trial.step + span * min(max(*reaches, 1.1), 4.0 ** min(attempt + 2, 6))
     return trial.step + span * min(*reaches, 0.66 * (high.step - trial.step) / span)
 
 
