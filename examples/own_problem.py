@@ -20,4 +20,4 @@ LOGISTIC = bench.Problem("logistic regression", logistic_loss, x0=np.zeros(30))
 if __name__ == "__main__":
     results = bench.benchmark(LOGISTIC, "qnopt", out="results/own-problem")
     for standing in results.ranking:
-        print(f"{standing.solver:12} {standing.evaluations:.2f} times the leader's evaluations")
+        print(f"{standing.solver:16} {standing.evaluations:.2f} times the leader's evaluations")

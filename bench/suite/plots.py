@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator, NullLocator, StrMethodFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bench.suite.results import COSTS, Results, Run
 
@@ -52,7 +52,7 @@ def convergence(results: Results) -> Iterator[Figure]:
             _curves(axes, [runs.get((problem, solver), []) for solver in results.solvers])
             axes.axhline(np.log10(results.tolerance), color="grey", linewidth=0.6, zorder=0)
         figure.supxlabel("Evaluations", fontsize=10)
-        figure.supylabel("log₁₀ of the share of the starting gap left", fontsize=10)
+        figure.supylabel("log₁₀ of the relative gap", fontsize=10)
         yield figure
 
 
@@ -73,6 +73,9 @@ def _profile(results: Results, values: np.ndarray, label: str, least: float, bas
         shares = np.arange(len(steps) + 1) / len(column)
         axes.step([least, *steps, most], [*shares, shares[-1]], where="post", **_style(index))
     axes.set_xscale("log", base=base)
+    if base == 10 or most < 4:  # Powers alone would leave a short axis nearly bare.
+        marks = (1, 1.25, 1.5) if base == 2 else (1, 2, 5) if most < 300 * least else (1, 3)
+        axes.xaxis.set_major_locator(LogLocator(base, marks, numticks=20))
     axes.xaxis.set(major_formatter=StrMethodFormatter("{x:g}"), minor_locator=NullLocator())
     axes.set(xlim=(least, most), ylim=(0, 1.02), xlabel=label, ylabel="Share of cases solved")
     return figure
