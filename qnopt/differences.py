@@ -44,6 +44,7 @@ class Differences(Objective):
 
     def restore(self, origin: Vector, steps: Vector | None) -> None:
         self._typical = np.where(origin == 0, 1.0, np.abs(origin))
+        self._least_sizes = 0.1 * self._typical
         self._steps = steps
         box = self._box
         self._movable = (
@@ -77,7 +78,7 @@ class Differences(Objective):
 
     def _sizes(self, x: Vector) -> Vector:
         # A variable may shrink far below its start, but one that is passing zero still needs a step.
-        return np.maximum(np.abs(x), 0.01 * self._typical)
+        return np.maximum(np.abs(x), self._least_sizes)
 
     def _step_sizes(self, x: Vector) -> Vector:
         if self._steps is not None:
@@ -146,11 +147,12 @@ class Differences(Objective):
             slopes = a - curvature * first / 2
         return np.where(np.isfinite(slopes), slopes, np.where(np.isfinite(a), a, b)), curvature
 
-    def outruns_gradient(self, x: Vector, direction: Vector) -> bool:
+    def outruns_gradient(self, point: Point, direction: Vector, gain: float) -> bool:
         if not self._forward:
             return False
-        relative = direction / self._sizes(x)
-        return dot(relative, relative) < 1e4 * self.precision
+        relative = direction / self._step_sizes(point.x)
+        length = sqrt(dot(relative, relative))  # In differencing steps.
+        return length < 100 or gain < 30 * length * self.precision * abs(point.f)
 
     def sharpen(self, point: Point, noise: float) -> Point | None:
         """Balance rounding against truncation: h³ = noise · size / curvature."""

@@ -18,7 +18,7 @@ from qnopt.secants import Step
 from qnopt.state import State
 from qnopt.stopping import Reason, Stop, Tolerances
 from qnopt.updates import UpdateRule
-from qnopt.vectors import Mask, Vector, dot, plus_multiple
+from qnopt.vectors import Mask, Vector, add_multiple, dot
 
 MAX_RESTARTS = 20
 RESCUES_PER_RESTART = 5  # H learns from the audit's steps, unless it keeps needing them.
@@ -130,8 +130,11 @@ class Engine:
         decrease = state.point.f - point.f
         visible = decrease > 100 * line.noise
         secant = method.secant(Step(sy, sg, decrease if visible else None, self.settings.u_guard))
-        if secant.y != 1 or secant.g:
-            y, sy = plus_multiple(secant.y * y, secant.g, g), secant.y * sy + secant.g * sg
+        if secant.y != 1:
+            y *= secant.y
+        if secant.g:
+            y = add_multiple(y, secant.g, g)
+        sy = secant.y * sy + secant.g * sg
 
         updated = None
         if sy > max(-1e-12 * sg, 1e-290):
@@ -157,7 +160,7 @@ class Engine:
             fresh=state.fresh and updated is None,
             step_length=trial.step,
             decrease=-trial.change,
-            noise=state.noise * (decrease < 1e3 * state.noise),
+            noise=state.noise * (decrease < 1e3 * state.noise or decrease < abs(point.f)),
             idle=0 if progressed else state.idle + 1,
             least_gain=gain if progressed else state.least_gain,
             nit=state.nit + 1,
@@ -177,7 +180,7 @@ class Engine:
             return True
         if state.fresh:
             return False
-        if objective.outruns_gradient(point.x, line.direction):
+        if objective.outruns_gradient(point, line.direction, gain):
             return True
         if objective.approximate and gain <= max(state.noise, precision * abs(point.f)):
             return True
@@ -200,7 +203,10 @@ class Engine:
         audit = Audit(objective, state.point, self.box, state.origin)
         if failed or objective.approximate or state.idle:
             audit.measure_noise()
-        if objective.approximate and (state.steps is None or state.decrease < inf):
+        similar_noise = state.noise / 30 <= audit.noise <= 30 * state.noise
+        if objective.approximate and (
+            state.steps is None or (state.decrease < inf and not similar_noise)
+        ):
             point = objective.sharpen(state.point, audit.noise)
             if point is not None and point.finite:
                 state = state._replace(steps=objective.steps, noise=audit.noise, decrease=inf)

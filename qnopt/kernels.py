@@ -28,11 +28,10 @@ def _by_columns(work: Callable[[int, int], T], n: int, rows: int) -> list[T]:
 
 
 def dot(a: Vector, b: Vector) -> float:
-    return sum(_by_columns(lambda i, j: _dot(a[i:j], b[i:j]), len(a), 2))
+    return sum(_by_columns(lambda i, j: serial_dot(a[i:j], b[i:j]), len(a), 2))
 
 
-def plus_multiple(a: Vector, factor: float, b: Vector) -> Vector:
-    out = np.empty_like(a)
+def plus_multiple(a: Vector, factor: float, b: Vector, out: Vector) -> Vector:
     _by_columns(lambda i, j: _plus_multiple(a[i:j], factor, b[i:j], out[i:j]), len(a), 3)
     return out
 
@@ -51,7 +50,7 @@ def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Ve
 
 
 @kernel
-def _dot(a: Vector, b: Vector) -> float:
+def serial_dot(a: Vector, b: Vector) -> float:
     total = 0.0
     for i in range(len(a)):
         total += a[i] * b[i]

@@ -109,7 +109,7 @@ class Objective:
         """The same point with a better gradient, if one can be had."""
         return None
 
-    def outruns_gradient(self, x: Vector, direction: Vector) -> bool:
+    def outruns_gradient(self, point: Point, direction: Vector, gain: float) -> bool:
         """Whether a step is so short that the gradient's error may dominate it."""
         return False
 

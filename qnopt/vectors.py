@@ -31,7 +31,16 @@ def plus_multiple(a: Vector, factor: float, b: Vector) -> Vector:
         return daxpy(b, a.copy(), len(a), factor)
     from qnopt import kernels
 
-    return kernels.plus_multiple(a, factor, b)
+    return kernels.plus_multiple(a, factor, b, out=np.empty_like(a))
+
+
+def add_multiple(a: Vector, factor: float, b: Vector) -> Vector:
+    """The same, written over a."""
+    if len(a) <= SHORT:
+        return daxpy(b, a, len(a), factor)
+    from qnopt import kernels
+
+    return kernels.plus_multiple(a, factor, b, out=a)
 
 
 def project(rows: Matrix, chosen: Indices, v: Vector) -> Vector:
@@ -46,7 +55,7 @@ def project(rows: Matrix, chosen: Indices, v: Vector) -> Vector:
 def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Vector) -> Vector:
     """weights @ rows[chosen] + factor·v."""
     if len(chosen) * len(v) <= SHORT:
-        return plus_multiple(weights.dot(rows.take(chosen, axis=0)), factor, v)
+        return add_multiple(weights.dot(rows.take(chosen, axis=0)), factor, v)
     from qnopt import kernels
 
     return kernels.combine(rows, chosen, weights, factor, v)

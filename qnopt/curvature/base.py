@@ -13,7 +13,7 @@ import numpy as np
 from qnopt.scaling import first_size
 from qnopt.secants import Secant
 from qnopt.updates import UpdateRule
-from qnopt.vectors import Matrix, Vector, dot, plus_multiple
+from qnopt.vectors import Matrix, Vector, dot, add_multiple
 
 Arrays = dict[str, Any]
 Weights = tuple[float, float, float]  # Of ssᵀ, of stᵀ + tsᵀ and of ttᵀ.
@@ -84,8 +84,10 @@ class Dense(Curvature):
         s, y, sy, secant, _, g_next, direction, sBs, first = pair
         next_direction = self.direction(g_next)
         Hy = direction - next_direction
-        if secant.y != 1 or secant.g:
-            Hy = plus_multiple(secant.y * Hy, -secant.g, direction)
+        if secant.y != 1:
+            Hy *= secant.y
+        if secant.g:
+            Hy = add_multiple(Hy, -secant.g, direction)
         yHy = dot(y, Hy)
         if not 1e-290 < yHy < 1e290:
             return None
@@ -101,6 +103,6 @@ class Dense(Curvature):
 
         sg, tg = dot(s, g_next), dot(Hy, g_next)
         next_direction *= factor
-        next_direction = plus_multiple(next_direction, -(ss * sg + st * tg), s)
-        next_direction = plus_multiple(next_direction, -(st * sg + tt * tg), Hy)
+        next_direction = add_multiple(next_direction, -(ss * sg + st * tg), s)
+        next_direction = add_multiple(next_direction, -(st * sg + tt * tg), Hy)
         return self.plus(factor, s, Hy, (ss, st, tt)), next_direction

@@ -8,8 +8,8 @@ from qnopt.kernels import kernel, parts_for
 from qnopt.threads import run_parts
 from qnopt.vectors import Matrix, Vector
 
-# BLAS keeps a product of two such tiles on the calling thread, and in its cache.
-TILE = 64
+# BLAS keeps a product of a tile this size, with this many terms, on the calling thread.
+_HEIGHT, _WIDTH, DEPTH = 16, 256, 64
 
 
 def product(triangle: Vector, v: Vector) -> Vector:
@@ -20,7 +20,7 @@ def product(triangle: Vector, v: Vector) -> Vector:
 
 
 def fold(triangle: Vector, factor: float, left: Matrix, right: Matrix) -> None:
-    """A ← factor·A + left rightᵀ, in place, for at most TILE columns."""
+    """A ← factor·A + left @ right, in place, where `right` has at most DEPTH rows."""
     edges = _equal_areas(len(left), parts_for(4 * len(triangle)))
     run_parts(
         lambda k: _fold(triangle, factor, left, right, edges[k], edges[k + 1]), len(edges) - 1
@@ -74,14 +74,16 @@ def _product(triangle: Vector, v: Vector, start: int, stop: int) -> Vector:
 def _fold(
     triangle: Vector, factor: float, left: Matrix, right: Matrix, start: int, stop: int
 ) -> None:
-    scratch = np.empty(TILE * TILE)
-    for top in range(start, stop, TILE):
-        bottom = min(top + TILE, stop)
-        for first in range(0, bottom, TILE):
-            last = min(first + TILE, bottom)
+    """One panel of `right` stays in cache while every row below it is updated."""
+    scratch = np.empty(_HEIGHT * _WIDTH)
+    for first in range(0, stop, _WIDTH):
+        last = min(first + _WIDTH, stop)
+        panel = np.ascontiguousarray(right[:, first:last])
+        for top in range(max(start, first), stop, _HEIGHT):
+            bottom = min(top + _HEIGHT, stop)
             tile = scratch[: (bottom - top) * (last - first)].reshape(bottom - top, last - first)
-            np.dot(left[top:bottom], right[first:last].T, tile)
-            for row in range(max(top, first), bottom):
+            np.dot(left[top:bottom], panel, tile)
+            for row in range(top, bottom):
                 entries, terms = triangle[row * (row + 1) // 2 + first :], tile[row - top]
                 for j in range(min(last, row + 1) - first):
                     entries[j] = factor * entries[j] + terms[j]

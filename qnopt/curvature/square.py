@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg.blas import dsymv, dsyr, dsyr2
 
 from qnopt.curvature.base import Arrays, Dense, Weights
-from qnopt.vectors import Matrix, Vector, plus_multiple
+from qnopt.vectors import Matrix, Vector, add_multiple
 
 
 class Square(Dense):
@@ -27,7 +27,7 @@ class Square(Dense):
         matrix = dsyr2(
             1.0,
             s,
-            plus_multiple(ss / 2 * s, st, t),
+            add_multiple(ss / 2 * s, st, t),
             0,
             1,
             0,

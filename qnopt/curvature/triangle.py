@@ -16,7 +16,7 @@ from qnopt.curvature.base import Arrays, Dense, Weights
 from qnopt.interrupts import uninterrupted
 from qnopt.vectors import Matrix, Vector, combine, project
 
-_TERMS_PER_FOLD = packed.TILE // 2
+_TERMS_PER_FOLD = packed.DEPTH // 2
 
 
 def bytes_needed(n: int) -> int:
@@ -88,9 +88,13 @@ class Triangle(Dense):
             last = min(first + _TERMS_PER_FOLD, self._count)
             rows = self._rows[2 * first : 2 * last]
             weighted = self._scale * self._weights[first:last] @ rows.reshape(-1, 2, n)
-            packed.fold(triangle, factor, weighted.reshape(-1, n).T.copy(), rows.T.copy())
+            packed.fold(triangle, factor, weighted.reshape(-1, n).T.copy(), rows)
             factor = 1.0
         return triangle
+
+    def filled(self) -> Self:
+        """The same H as a triangle of its own, with no terms pending."""
+        return type(self)(self._n, self._folded(self._base.copy()))
 
     def restarted(self, diagonal: Vector) -> Self:
         return type(self)(self._n, diagonal)
@@ -117,5 +121,5 @@ class Triangle(Dense):
 
     def todense(self) -> Matrix:
         matrix = np.empty((self._n, self._n))
-        packed.unpack(self._folded(self._base.copy()), matrix)
+        packed.unpack(self.filled()._base, matrix)
         return matrix
