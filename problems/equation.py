@@ -27,6 +27,7 @@ class Equation:
         exact: The solution, from the coordinates. It only ever measures errors.
         derived: More quantities to measure, as functions of the fields.
         grid: For each coordinate, how many evenly spaced values the errors are measured at.
+        slices: The values of t, or else of the last coordinate, at which figures cut the solution.
         defaults: Settings for `problems.get` that suit this equation.
         training: Settings for the training recipe that suit this equation.
         published: Errors reported elsewhere, to print beside ours.
@@ -40,6 +41,7 @@ class Equation:
     exact: Callable[..., Any] | None = None
     derived: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     grid: Sequence[int] = ()
+    slices: Sequence[float] = ()
     name: str = "equation"
     title: str = ""
     defaults: Mapping[str, Any] = field(default_factory=dict)

@@ -14,7 +14,8 @@ import autograd.numpy as anp
 import numpy as np
 
 from problems.conditions import Term
-from problems.kernels import graph, taylor
+from problems.kernels import graph
+from problems.kernels.columns import fewest_columns
 from problems.kernels.graph import Node
 from problems.kernels.machine import TILE
 from problems.kernels.plan import ADJOINTS, OUTPUTS, TOTALS, Array, Batch, data_row, tiled
@@ -139,17 +140,23 @@ def can_trace(model: Model, term: Term, points: Array) -> bool:
 def _batch(model: Model, term: Term, points: Array) -> Batch:
     """The term as data and a compiled head. The data: coordinates, weight, then traced arrays."""
     count, dimension = points.shape
-    orders, fields = model.orders(term.needs), range(len(model.names.fields))
-    outputs = [taylor.stored_jet(OUTPUTS, orders, field) for field in fields]
-    totals = [slot(TOTALS, row * TILE) for row in range(1 + 2 * len(model.names.unknowns))]
-    sums, unknowns = totals[: len(totals) // 2 + 1], totals[len(totals) // 2 + 1 :]
+    outputs, unknowns = model.placeholders(term.needs)
     squares, arrays = trace(term, model.assemble(outputs, unknowns, points, term.needs))
+    columns = fewest_columns(squares, outputs)
+    totals = [slot(TOTALS, row * TILE) for row in range(1 + 2 * len(unknowns))]
+    sums, coefficients = totals[: 1 + len(unknowns)], totals[1 + len(unknowns) :]
+
     loads = {node: data_row(dimension + 1 + row) for row, node in enumerate(arrays)}
+    loads.update(zip(unknowns, coefficients, strict=True))
+    adjoints: dict[Node, Node] = {}  # For each output's slot, where its adjoint goes.
+    for row, jet in enumerate(outputs):
+        loads |= {jet[order]: node for order, node in columns.load(OUTPUTS, row).items()}
+        slots = columns.slots(OUTPUTS, row).values(), columns.slots(ADJOINTS, row).values()
+        adjoints.update(zip(*slots, strict=True))
     loss = data_row(dimension) * graph.substitute([squares], loads)[0]
-    adjoints = [node for f in fields for node in taylor.stored_jet(ADJOINTS, orders, f).values()]
-    slopes = graph.gradient(loss, [*(node for jet in outputs for node in jet.values()), *unknowns])
-    stores = dict(zip(adjoints, slopes, strict=False))
-    for total, increase in zip(sums, [loss, *slopes[len(adjoints) :]], strict=True):
+
+    stores = dict(zip(adjoints.values(), graph.gradient(loss, list(adjoints)), strict=True))
+    for total, increase in zip(sums, [loss, *graph.gradient(loss, coefficients)], strict=True):
         stores[total] = total + increase
     shares = np.pad(np.full(count, term.weight / count), (0, -count % TILE))
-    return Batch(orders, tiled([*points.T, shares, *arrays.values()]), compile_stores(stores))
+    return Batch(columns, tiled([*points.T, shares, *arrays.values()]), compile_stores(stores))

@@ -11,6 +11,7 @@ import numpy as np
 from autograd.extend import defvjp, primitive
 
 from problems.kernels import taylor
+from problems.kernels.columns import Columns
 from problems.kernels.graph import Node
 from problems.kernels.machine import TILE
 from problems.kernels.plan import ADJOINTS, OUTPUTS, Array, Batch, Layout, Plan, data_row, tiled
@@ -58,11 +59,14 @@ class Network:
         return found
 
     def initial(self, rng: np.random.Generator) -> Array:
-        """Glorot's normal weights, zero biases, and slopes that change nothing."""
-        parts = []
-        for inputs, outputs in pairwise(self.sizes):
-            parts += [rng.normal(0, np.sqrt(2 / (inputs + outputs)), outputs * inputs)]
-            parts += [np.zeros(outputs)]
+        """First-layer neurons that bend all over the box, Glorot's after them, a small output.
+
+        docs/equations.md compares this with Glorot's weights throughout.
+        """
+        parts = [rng.normal(0, 1, self.width * self.sizes[0]), rng.uniform(-1, 1, self.width)]
+        for level, (inputs, outputs) in enumerate(pairwise(self.sizes[1:]), 1):
+            spread = math.sqrt(2 / (inputs + outputs)) * (0.1 if level == self.layers else 1)
+            parts += [rng.normal(0, spread, outputs * inputs), np.zeros(outputs)]
         return np.concatenate([*parts, np.full(self.size - self.weight_count, 1 / SLOPE_FACTOR)])
 
     def split(self, parameters: Any) -> list[Any]:
@@ -112,10 +116,8 @@ class Network:
         return np.concatenate(parts)
 
 
-def _slots(
-    buffer: int, network: Network, carried: Sequence[Order], orders: Sequence[Order]
-) -> list[Node]:
-    jets = [taylor.stored_jet(buffer, carried, output) for output in range(network.outputs)]
+def _slots(buffer: int, network: Network, carried: Columns, orders: Sequence[Order]) -> list[Node]:
+    jets = [carried.slots(buffer, output) for output in range(network.outputs)]
     return [jet[order] for jet in jets for order in orders]
 
 
@@ -134,7 +136,7 @@ def _derivatives(
 ) -> Array:
     """The head copies the network's outputs into the rows of data that follow the coordinates."""
     count, dimension = points.shape
-    carried = taylor.closure(orders)
+    carried = Columns(taylor.closure(orders))
     outputs = _slots(OUTPUTS, network, carried, orders)
     head = compile_stores({data_row(dimension + row): node for row, node in enumerate(outputs)})
     batch = Batch(carried, tiled(list(points.T), blank=len(outputs)), head)
@@ -150,8 +152,10 @@ def _pull_back(
 
     def vjp(adjoints: Array) -> Array:
         count, dimension = points.shape
-        carried = taylor.closure(orders)
-        stores: dict[Node, Any] = dict.fromkeys(_slots(ADJOINTS, network, carried, carried), 0)
+        carried = Columns(taylor.closure(orders))
+        stores: dict[Node, Any] = dict.fromkeys(
+            _slots(ADJOINTS, network, carried, carried.orders), 0
+        )
         for row, target in enumerate(_slots(ADJOINTS, network, carried, orders)):
             stores[target] += data_row(dimension + row)
         padded = np.pad(adjoints.reshape(-1, count), [(0, 0), (0, -count % TILE)])

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from problems.kernels import products, taylor
+from problems.kernels import activations, products, taylor
+from problems.kernels.columns import Columns
 from problems.kernels.graph import Node
 from problems.kernels.machine import TILE, Routine, row_length
 from problems.kernels.pointwise import compile_stores, slot
 from problems.kernels.sweep import BATCH, LAYER, prepare, sweep
-from problems.kernels.taylor import Order
 from qnopt.threads import run_parts, thread_count
 
 Array = NDArray[np.float64]
@@ -55,7 +55,7 @@ class Layout:
 class Batch:
     """Points, the derivatives that they need, and the routine that takes the network's outputs."""
 
-    orders: tuple[Order, ...]
+    columns: Columns
     data: Array  # From `tiled`, with the coordinates as its first rows.
     head: Routine
 
@@ -72,20 +72,20 @@ class Plan:
             [self._batch_record(layout, *pair) for pair in zip(batches, starts, strict=False)],
             BATCH,
         )
-        self._layers = np.array([_layer_records(layout, len(b.orders)) for b in batches], LAYER)
+        self._layers = np.array([_layer_records(layout, b.columns.count) for b in batches], LAYER)
         self._buffer_size = max(layout.sizes) * int(self._batches["row_length"].max())
-        self._keep_inputs = taylor.ACTIVATIONS[layout.activation].needs_input
+        self._keep_inputs = activations.ACTIVATIONS[layout.activation].needs_input
         self._spans = _share_out(layout, batches)
 
     def _batch_record(self, layout: Layout, batch: Batch, start: int) -> tuple[int, ...]:
         routines = [
-            _features(layout, batch.orders),
-            taylor.activate(layout.activation, batch.orders),
+            _features(layout, batch.columns),
+            activations.activate(layout.activation, batch.columns),
             batch.head,
-            taylor.pull_back(layout.activation, batch.orders),
+            activations.pull_back(layout.activation, batch.columns),
         ]
         self._routines += routines
-        sizes = batch.data.shape[1] * TILE, row_length(len(batch.orders))
+        sizes = batch.data.shape[1] * TILE, row_length(batch.columns.count)
         return start, *sizes, *(routine.address for routine in routines)
 
     def run(self, weights: Array, totals: Array, reverse: bool) -> tuple[Array, Array]:
@@ -118,12 +118,12 @@ def _layer_records(layout: Layout, columns: int) -> list[tuple[int, ...]]:
 
 
 @lru_cache(maxsize=256)
-def _features(layout: Layout, orders: tuple[Order, ...]) -> Routine:
+def _features(layout: Layout, columns: Columns) -> Routine:
+    orders = columns.orders
     coordinates = [data_row(axis) for axis in range(len(orders[0]))]
     stores: dict[Node, Node] = {}
     for row, jet in enumerate(taylor.jets(layout.features(coordinates), coordinates, orders)):
-        target = taylor.stored_jet(0, orders, row)
-        stores |= {target[order]: jet[order] for order in orders}
+        stores |= columns.store(jet, 0, row)
     return compile_stores(stores)
 
 
@@ -131,7 +131,7 @@ def _share_out(layout: Layout, batches: Sequence[Batch]) -> list[NDArray[np.int6
     """For each thread, its first and last tile of each batch: equal work, in a fixed order."""
     per_column = sum(n * (m + _ACTIVATION_COST / 3) for m, n in pairwise(layout.sizes))
     per_point = _ACTIVATION_COST / 3 * sum(layout.sizes[1:-1])
-    tile_costs = np.array([TILE * (per_column * len(b.orders) + per_point) for b in batches])
+    tile_costs = np.array([TILE * (per_column * b.columns.count + per_point) for b in batches])
     tiles = np.array([len(batch.data) for batch in batches])
     ends = np.cumsum(tile_costs * tiles)
     parts = int(np.clip(ends[-1] // _LEAST_FOR_A_THREAD, 1, thread_count()))

@@ -10,7 +10,10 @@ import autograd.numpy as anp
 import numpy as np
 import pytest
 
+import problems
+from problems import loss
 from problems.kernels import graph
+from problems.kernels.columns import Columns, fewest_columns
 from problems.kernels.plan import Batch, data_row, tiled
 from problems.kernels.pointwise import compile_stores
 from problems.network import Network
@@ -84,7 +87,7 @@ def compiled(formulas, *rows):
     network = Network(((0.0, 1.0),), 1, 1, 1)
     head = compile_stores({data_row(len(rows) + i): f for i, f in enumerate(formulas)})
     data = tiled(rows, blank=len(formulas))
-    plan = network.plan([Batch(((0,),), data, head)])
+    plan = network.plan([Batch(Columns(((0,),)), data, head)])
     plan.run(np.zeros(network.size), np.zeros((1, 1, 1)), False)
     results = plan.data.reshape(data.shape)[:, len(rows) :].transpose(1, 0, 2)
     return results.reshape(len(formulas), -1)[:, : len(rows[0])]
@@ -143,6 +146,43 @@ def test_compiled_formulas_and_their_gradients_equal_autograd(name):
     np.testing.assert_allclose(found, expected, rtol=1e-12, atol=1e-14)
 
 
+SUMS = {
+    "a Laplacian": (2, lambda u_t, u_xx, u_yy, **_: [u_t - 0.1 * (u_xx + u_yy)]),
+    "a variable factor": (1, lambda x, u, u_t, u_xx, u_yy: [u_t - x * u * (u_xx + u_yy / 3)]),
+    "unequal factors": (0, lambda x, u, u_t, u_xx, u_yy: [u_t - x * u_xx - u * u_yy]),
+    "used again": (1, lambda u_t, u_xx, u_yy: [u_t - u_xx - u_yy, u_xx]),
+    "a square": (0, lambda u_xx, u_yy: [u_xx + u_yy**2]),
+    "a lower order": (0, lambda u_x, u_xx: [u_x + u_xx]),
+    "mixed": (2, lambda u_xt, u_xxy, u_yyy: [u_xt - 2 * u_xxy + u_yyy]),
+    "an unknown": (1, lambda u_t, u_xx, u_yy, k: [u_t - k * (u_xx + u_yy)]),
+    "two fields alike": (1, lambda u_t, u_xx, v_t, v_xx: [u_t - 2 * u_xx, 3 * v_t - 6 * v_xx]),
+    "two fields unlike": (0, lambda u_t, u_xx, v_t, v_xx: [u_t - 2 * u_xx, v_t - 3 * v_xx]),
+    "two fields crossed": (0, lambda u_t, u_xx, v_t, v_xx: [u_t - v_xx, v_t + u_xx]),
+}
+
+
+@pytest.mark.parametrize("activation", ["tanh", "sine"])
+@pytest.mark.parametrize("case", SUMS)
+def test_derivatives_share_a_column_only_where_the_loss_stays_the_same(case, activation):
+    saved, residual = SUMS[case]
+    equation = problems.Equation(
+        domain={"x": (0, 1), "y": (0, 2), "t": (0, 3)},
+        fields="u v",
+        residual=residual,
+        unknowns={"k": 0.3} if case == "an unknown" else {},
+    )
+    problem = problems.get(equation, layers=2, width=3, points=40, activation=activation)
+    model, [term], points = problem.model, problem.terms, problem.points["residual"]
+    outputs, unknowns = model.placeholders(term.needs)
+    squares, _ = loss.trace(term, model.assemble(outputs, unknowns, points, term.needs))
+    assert len(fewest_columns(squares, outputs).shared) == saved
+    x = problem.x0 + 0.3 * RNG(0).normal(size=problem.x0.size)
+    plain = autograd.value_and_grad(lambda x: anp.mean(loss.squared_misfit(model, term, x, points)))
+    np.testing.assert_allclose(
+        np.hstack(problem.value_and_grad(x)), np.hstack(plain(x)), rtol=1e-11, atol=1e-13
+    )
+
+
 SCRIPT = """
 import numpy, problems
 problem = problems.get("nls", layers=2, width=7, points=100)
@@ -152,8 +192,6 @@ print(value, *gradient)
 
 
 def test_two_processes_compile_at_once_for_a_plain_processor_and_a_third_finds_the_cache(tmp_path):
-    import problems
-
     def start():
         settings = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
