@@ -40,7 +40,7 @@ def compile_loss(loss: Callable[..., Any], tree: Tree, args: tuple, has_aux: boo
 
     def evaluate(x: Vector) -> tuple[Any, Any, Any]:
         value, gradient, aux = function(x, data)
-        return np.asarray(value), np.asarray(gradient), aux
+        return np.asarray(value)[()], np.asarray(gradient), aux
 
     return evaluate
 

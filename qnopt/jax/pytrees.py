@@ -12,6 +12,7 @@ from jax.tree_util import DictKey, GetAttrKey, SequenceKey
 from qnopt.trees import Layout, Tree, choose_variables
 
 ARRAYS = jax.Array, np.ndarray, np.generic
+_on_device = jax.jit(lambda arrays: arrays)  # Several times faster than device_put for each leaf.
 
 
 def take_apart(params: Any) -> Tree:
@@ -29,9 +30,8 @@ def take_apart(params: Any) -> Tree:
         )
 
     def rebuild(new: list[Any]) -> Any:
-        for i, array in zip(
-            layout.positions, jax.device_put([new[i] for i in layout.positions]), strict=True
-        ):
+        arrays = _on_device([new[i] for i in layout.positions])
+        for i, array in zip(layout.positions, arrays, strict=True):
             new[i] = array
         return jax.tree.unflatten(structure, new)
 

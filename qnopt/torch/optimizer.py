@@ -22,11 +22,14 @@ from qnopt.torch.stepping import UNREPEATABLE, ClosureObjective, Stepper
 from qnopt.torch.storage import first_store, placed
 from qnopt.torch.weights import Weights, size_of
 from qnopt.torch.worker import Iteration, Worker
-from qnopt.vectors import Vector, dot
+from qnopt.vectors import dot
 
 _KEY: Any = "qnopt"  # torch casts whatever is stored under a parameter to that parameter's type.
 _ADVICE = {
-    Reason.WRONG_GRADIENT: " The closure must call zero_grad and backward, and clip nothing.",
+    Reason.WRONG_GRADIENT: (
+        " The closure must call zero_grad and backward, and clip nothing. If it does, the cause is"
+        " probably rounding, and float64 will go further."
+    ),
     Reason.NOT_FINITE: " The weights are the last accepted ones.",
     Reason.UNBOUNDED: "",
 }
@@ -171,19 +174,13 @@ class QuasiNewton(torch.optim.Optimizer):
                 curvature=placed(progress.state.curvature, device)
             )
 
-        def evaluate(x: Vector) -> tuple[float, Vector]:
-            f, g = ranks.everywhere(worker, "evaluate", x)
-            objective.precision = max(objective.precision, worker.precision)
-            return f, g
-
         def accepted(state: State) -> Stop | None:
             point = state.point
             norm = point.gradient_norm if box is None else sqrt(dot(state.gradient, state.gradient))
             details = point.f, norm, state.step_length, objective.calls[point.f]
             return ranks.everywhere(worker, "accept", point.x, *details)
 
-        objective = ClosureObjective(evaluate, worker.counters["func_evals"])
-        objective.x_precision = worker.weights.precision
+        objective = ClosureObjective(worker)
         stepper = Stepper(progress, objective, box, method, options)
         stop = stepper.begin(
             worker.accepted, lambda: first_store(method, n, progress.memory, device)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf, isclose, sqrt
 from time import perf_counter
 
@@ -17,6 +18,7 @@ from qnopt.state import State
 from qnopt.stopping import Reason, Stop
 from qnopt.torch.options import StepOptions, TorchTolerances
 from qnopt.torch.progress import Evaluation, Progress
+from qnopt.torch.worker import Worker
 from qnopt.vectors import Vector, dot
 
 _VERDICTS = (
@@ -39,9 +41,9 @@ class ClosureObjective(Objective):
     The engine is deterministic, so it asks for the same points again and then goes further.
     """
 
-    def __init__(self, function: Callable[[Vector], tuple[float, Vector]], calls: int) -> None:
-        super().__init__(function)
-        self._earlier_calls = calls
+    def __init__(self, worker: Worker) -> None:
+        super().__init__(partial(worker.ranks.everywhere, worker, "evaluate"))
+        self._worker, self.x_precision = worker, worker.weights.precision
         self.calls: dict[float, int] = {}  # The latest call that gave each loss.
         self.record(None)
 
@@ -54,7 +56,8 @@ class ClosureObjective(Objective):
             point, call = log[at]
         else:
             point = self._evaluate(x, ceiling)
-            call = self._earlier_calls + self.nfev
+            call = self._worker.counters["func_evals"]
+            self.precision = max(self.precision, self._worker.precision)
             if log is not None:
                 log[at:] = [(point, call)]
         self._position += 1

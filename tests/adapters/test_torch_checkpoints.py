@@ -92,7 +92,7 @@ def test_a_method_of_ones_own_is_saved_by_name(train, valley):
 
 def test_the_curvature_can_be_left_out(train, valley):
     x = start(4)
-    optimizer = QuasiNewton([x], max_iter=3)
+    optimizer = QuasiNewton([x], max_iter=3, max_eval=99)
     calls = train(optimizer, lambda: valley(x), steps=1)
     saved = optimizer.state_dict(curvature=False)
     assert saved["state"] == {0: {"n_iter": 3, "func_evals": calls}}
