@@ -31,4 +31,5 @@ equation = Equation(
     exact=cole_hopf,
     grid=(1024, 101),
     defaults={"points": 8000, "conditions": "trial"},
+    training={"iterations": 20_000, "redraw": 500},
 )

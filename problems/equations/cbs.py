@@ -25,4 +25,5 @@ equation = Equation(
     exact=kink,
     grid=(101, 101, 21),
     defaults={"layers": 2, "width": 16, "points": 1000, "boundary_points": 400},
+    training={"iterations": 6000},
 )

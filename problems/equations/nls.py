@@ -40,5 +40,7 @@ equation = Equation(
     exact=rogue_wave,
     derived={"modulus": lambda u, v: np.sqrt(u**2 + v**2)},
     grid=(3000, 2000),
+    slices=(-0.3, 0, 0.3),
+    training={"iterations": 18_000},
     published={"u": 3.55e-2, "v": 5.83e-2, "modulus": 2.27e-2},
 )

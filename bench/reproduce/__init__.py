@@ -1,0 +1,1 @@
+"""`qnopt reproduce`: the rogue-wave paper's results, by its recipe and by ours."""

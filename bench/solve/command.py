@@ -1,0 +1,110 @@
+"""The command's options, and its steps in order."""
+
+import argparse
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+import problems
+from bench.reproduce import paper
+from bench.solve import folder as folders
+from bench.solve import report
+from bench.solve.progress import progress
+from problems.training import AnotherRun, Recipe, recipe
+from qnopt import METHODS
+
+PRESETS = {"headline": paper.HEADLINE | paper.OUR_HEADLINE, "paper": paper.HEADLINE | paper.RECIPE}
+_PROBLEM_OPTIONS = {
+    "layers": (int, "hidden layers"),
+    "width": (int, "neurons in each hidden layer"),
+    "points": (int, "points inside the domain"),
+    "initial_points": (int, "points at the first time"),
+    "boundary_points": (int, "points on all other faces together"),
+    "seed": (int, "for the first weights and all points"),
+    "activation": (str, "tanh or sine"),
+    "conditions": (str, "penalty, or trial to hold them by construction"),
+    "slopes": (bool, "the IPINN: a trained slope for each neuron, and slope recovery"),
+    "slope_weight": (float, "the weight of slope recovery"),
+}
+_RECIPE_OPTIONS = {
+    "method": (str, ", ".join(METHODS)),
+    "iterations": (int, "quasi-Newton iterations"),
+    "evaluations": (int, "stop sooner, after this many losses and gradients"),
+    "adam": (int, "Adam steps to make first"),
+    "adam_rate": (float, "Adam's learning rate"),
+    "redraw": (int, "steps between draws of the points; 0 keeps them fixed"),
+    "focus": (float, "the share of redrawn points that follow the residual"),
+    "line_search": (str, "strong-wolfe, wolfe or exact"),
+    "memory": (int, "pairs kept by l-bfgs"),
+    "tolerance": (float, "success needs fresh mean squares below this share of their scales"),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Run the same command again to go on after an interruption."
+    parser.add_argument("equation", help=f"{', '.join(problems.NAMES)}, or a .py file of your own")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help="default: results/NAME, then results/NAME-2, ..."
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="delete the folder's earlier run and start afresh"
+    )
+    parser.add_argument(
+        "--preset",
+        type=str.lower,
+        choices=PRESETS,
+        help="the rogue-wave paper's 8×40 network and points, with our recipe or with the paper's",
+    )
+    parser.add_argument("--no-figures", action="store_true", help="draw nothing")
+    for title, options in ("network and points", _PROBLEM_OPTIONS), ("training", _RECIPE_OPTIONS):
+        group = parser.add_argument_group(title, "Defaults depend on the equation.")
+        for name, (kind, meaning) in options.items():
+            how: dict[str, Any] = {
+                "type": kind,
+                "metavar": {int: "N", float: "X"}.get(kind, "NAME"),
+            }
+            how = {"action": argparse.BooleanOptionalAction} if kind is bool else how
+            group.add_argument("--" + name.replace("_", "-"), help=meaning, **how)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    """The exit status is 0 if the equation was solved, and 1 if the run ended otherwise."""
+    given = {name: value for name, value in vars(arguments).items() if value is not None}
+    chosen = PRESETS.get(arguments.preset, {}) | given
+    problem = problems.get(
+        arguments.equation, **{f.name: chosen.get(f.name) for f in fields(problems.Settings)}
+    )
+    how = recipe.read(problem, {name: chosen.get(name) for name in recipe.NAMES})
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    report.introduce(console, problem, how)
+
+    for folder in folders.candidates(arguments.out, problem.name):
+        try:
+            with folders.claimed(folder, arguments.overwrite):
+                return _solve(console, problem, how, folder, not arguments.no_figures)
+        except AnotherRun as error:
+            if arguments.out or arguments.overwrite:
+                advice = "Give another --out, or --overwrite once that run is over and not wanted."
+                raise ValueError(f"{error}. {advice}") from error
+    raise AssertionError("the default folders never run out")
+
+
+def _solve(
+    console: Console, problem: problems.Problem, how: Recipe, folder: Path, draw: bool
+) -> int:
+    try:
+        with progress(console, folder, how.adam + how.iterations) as show:
+            checkpoint = folder / folders.CHECKPOINT
+            result = problems.train(problem, checkpoint=checkpoint, callback=show, **vars(how))
+    except KeyboardInterrupt:
+        console.print(f"The run is saved in {folder}. The same command goes on from there.")
+        raise
+    summary = report.summary(problem, result)
+    folders.write(folder, problem, result, summary)
+    report.conclude(console, problem, summary)
+    if draw:
+        folders.draw(folder, problem, result)
+    console.print(f"The results are in {folder}: {', '.join(folders.contents(folder))}")
+    return 0 if result.success else 1

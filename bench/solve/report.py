@@ -1,0 +1,99 @@
+"""What a run says about itself, on the terminal and in result.json."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from bench.suite import machine
+from problems import Problem
+from problems.conditions import TIME
+from problems.figures import cuts
+from problems.kernels.plan import Array
+from problems.training import Recipe, Result
+
+TIMES = 6  # In the table of values.
+
+
+def introduce(console: Console, problem: Problem, recipe: Recipe) -> None:
+    settings = problem.settings
+    drawn = f"redrawn every {recipe.redraw:,} steps" if recipe.redraw else "fixed"
+    adam = f"{recipe.adam:,} Adam steps, then " * bool(recipe.adam)
+    console.print(problem.equation.title or problem.name, style="bold")
+    console.print(
+        f"Network: {settings['layers']}×{settings['width']} {settings['activation']}"
+        f"{' with slopes' * settings['slopes']}, {len(problem.x0):,} parameters, "
+        f"seed {settings['seed']}. Points: {settings['points']:,}, {drawn}.\n"
+        f"Training: {adam}{recipe.iterations:,} iterations of {recipe.method.name}."
+    )
+
+
+def summary(problem: Problem, result: Result) -> dict[str, Any]:
+    return {
+        "equation": problem.name,
+        "errors": problem.errors(result.x),
+        "published": dict(problem.equation.published),
+        "unknowns": problem.unknowns(result.x),
+        **{k: value for k, value in vars(result).items() if k not in ("x", "history", "recipe")},
+        "settings": problem.settings | result.recipe,
+        "values": _values(problem, result.x),
+        "hardware": machine.hardware(),
+        "versions": machine.versions(),
+    }
+
+
+def conclude(console: Console, problem: Problem, found: dict[str, Any]) -> None:
+    steps = found["adam_steps"] + found["iterations"]
+    console.print(
+        f"{'Solved in' if found['success'] else 'NOT SOLVED after'} {found['seconds']:.1f} s: "
+        f"{steps:,} steps, {found['evaluations']:,} evaluations, loss {found['loss']:.1e}.",
+        style="bold green" if found["success"] else "bold red",
+    )
+    console.print(found["message"], soft_wrap=False)
+    if errors := found["errors"]:
+        headings = ["", "relative L2 error", *["paper", "paper ÷ ours"] * bool(found["published"])]
+        rows = (
+            [name, f"{error:.2e}", *_beside(error, found["published"].get(name))]
+            for name, error in errors.items()
+        )
+        console.print(table(headings, rows))
+    if unknowns := found["unknowns"]:
+        console.print(table(["unknown", "fitted"], ([k, f"{v:.8g}"] for k, v in unknowns.items())))
+    if values := found["values"]:
+        forms = {"quantity": "", "exact": ".12g", "network": ".12g", "error": ".1e"}
+        rows = ([format(v, forms.get(k, ".4g")) for k, v in row.items()] for row in values)
+        console.print(table([name.replace("quantity", "") for name in values[0]], rows))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
+    columns = (Column(heading, justify="right", overflow="fold") for heading in headings)
+    shown = Table(*columns, box=box.SIMPLE_HEAD)
+    for row in rows:
+        shown.add_row(*row)
+    return shown
+
+
+def _beside(error: float, published: float | None) -> list[str]:
+    if not (published and error):
+        return []
+    ratio = published / error
+    return [f"{published:.2e}", f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}"]
+
+
+def _values(problem: Problem, x: Array) -> list[dict[str, Any]]:
+    """One place at several times, where a map cannot show both space and time."""
+    equation = problem.equation
+    if len(equation.coordinates) < 3 or TIME not in equation.coordinates or not equation.exact:
+        return []
+    cut = cuts.moments(equation, TIMES)
+    found = cuts.values(problem, x, cut)
+    return [
+        {"quantity": name, **cut.held, TIME: time}
+        | {"exact": exact, "network": network, "error": abs(network - exact)}
+        for name in equation.fields
+        for time, exact, network in zip(
+            cut.running[TIME], found.exact[name], found.network[name], strict=True
+        )
+    ]
