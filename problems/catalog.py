@@ -2,9 +2,9 @@
 
 import importlib
 import os
+import runpy
 import sys
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from problems import settings as settings_module
@@ -20,7 +20,8 @@ def get(equation: str | os.PathLike[str] | Equation, **settings: Any) -> Problem
     The settings are those of `Settings`. Any left out or None come from the equation's defaults.
     """
     if isinstance(equation, Equation):
-        found, source = equation, equation.name
+        # Settings cannot rebuild an object, and must not pass it off as a shipped equation.
+        found, source = equation, f"<{equation.name}>"
     else:
         found = load(equation)
         source = found.name if _is_shipped(equation) else str(Path(equation).expanduser().resolve())
@@ -55,12 +56,8 @@ def _is_shipped(source: str | os.PathLike[str]) -> bool:
 
 def _run(path: Path) -> dict[str, Any]:
     """The file's globals. Like a script, it may import the files beside it."""
-    name = f"qnopt_equation_{path.stem}"
-    module = sys.modules[name] = ModuleType(name)
-    module.__file__ = str(path)
     sys.path.insert(0, str(path.parent))
     try:
-        exec(compile(path.read_bytes(), path, "exec"), vars(module))
+        return runpy.run_path(str(path))
     finally:
         sys.path.remove(str(path.parent))
-    return vars(module)

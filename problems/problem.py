@@ -1,6 +1,5 @@
 """An equation, a network and points: an objective for an optimizer."""
 
-import copy
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import cache, partial
@@ -28,7 +27,8 @@ class Problem:
     Attributes:
         x0: The starting parameters: the network's, then the unknown coefficients.
         points: For each term of the loss, its points. The residual's are under "residual".
-        settings: Plain data from which `problems.get(**settings)` makes the problem again.
+        settings: Plain data from which `problems.get(**settings)` makes the problem again, if its
+            equation was given by name or file.
     """
 
     def __init__(self, equation: Equation, settings: Settings, source: str) -> None:
@@ -83,7 +83,8 @@ class Problem:
     def with_points(self, points: ArrayLike | Mapping[str, ArrayLike]) -> "Problem":
         """The same problem on other interior points, or on other points for the named terms."""
         changes = points if isinstance(points, Mapping) else {"residual": points}
-        other = copy.copy(self)
+        other = object.__new__(Problem)
+        vars(other).update(vars(self))
         other.points = dict(self.points)
         for name, given in changes.items():
             if name not in self.points:
@@ -91,6 +92,8 @@ class Problem:
             other.points[name] = self._points(given).copy()
         for term in self.terms:
             sampling.check_points(term, other.points[term.name])
+            if term.name in changes:
+                check(self.model, term, self.x0, other.points[term.name])
         other._loss = Loss(self.model, self._traceable, other.points)
         return other
 
@@ -137,6 +140,10 @@ class Problem:
         chunks = [self._coarse()] if coarse else whole
         return accuracy.relative_errors(self.equation, partial(self.predict, x), chunks)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Machine code cannot go to another process, so the problem is made again there."""
+        return _made_again, (self.equation, self._settings, self.settings["equation"], self.points)
+
     def _draw(self, rng: np.random.Generator) -> dict[str, Array]:
         return sampling.draw(self.terms, self.equation.bounds, self._settings, rng)
 
@@ -171,6 +178,12 @@ class Problem:
         for start in range(step, len(points), step):
             result[start : start + step] = function(points[start : start + step])
         return result
+
+
+def _made_again(
+    equation: Equation, settings: Settings, source: str, points: Mapping[str, Array]
+) -> Problem:
+    return Problem(equation, settings, source).with_points(points)
 
 
 def _with_exact(equation: Equation) -> tuple[Array, Array]:

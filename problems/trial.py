@@ -19,6 +19,9 @@ from problems.kernels.plan import Array
 from problems.kernels.taylor import Jet, Order
 from problems.names import Formula
 
+# A kink or jump in A would stay in the solution, and no point's residual would show it.
+_NOT_SMOOTH = (np.less, np.less_equal, np.equal, np.not_equal, graph.ARRAY, graph.COMPLEX)
+
 
 class Trial:
     """A and B for each field. `penalties` are the terms that they do not take care of."""
@@ -84,7 +87,10 @@ class Trial:
     def _trace(self, term: Term, key: str, target: Formula) -> Node:
         coordinates = dict(zip(self._equation.coordinates, self._coordinates, strict=True))
         try:
-            return graph.as_node(target(coordinates))
+            found = graph.as_node(target(coordinates))
+            if any(node.operation in _NOT_SMOOTH for node in graph.in_order([found])):
+                raise graph.NotPointwise("it is not a smooth real formula in the coordinates")
+            return found
         except Exception as error:
             raise ValueError(
                 f"a trial solution must differentiate {key} in {term.name!r}, and cannot: {error}. "

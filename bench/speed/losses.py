@@ -6,12 +6,14 @@ both peers lose up to half their speed on large batches to page faults.
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import autograd.numpy as anp
 import numpy as np
@@ -36,18 +38,28 @@ USERS_OWN = problems.Equation(
     ],
 )
 
-# Equation, layers, width, points, activation. A quick run takes the first three.
-CASES: list[tuple[Any, int, int, int, str]] = [
-    ("nls", 4, 20, 4000, "tanh"),
-    ("cbs", 2, 16, 1000, "tanh"),
-    (USERS_OWN, 3, 24, 3000, "sine"),
-    ("kp", 2, 16, 1000, "tanh"),
-    ("burgers", 4, 20, 8000, "tanh"),
-    ("nls", 8, 40, 10000, "tanh"),
-    ("cbs", 5, 48, 4000, "tanh"),
-    ("kp", 5, 48, 4000, "tanh"),
-    ("burgers", 6, 64, 10000, "tanh"),
-    (USERS_OWN, 4, 100, 4000, "tanh"),
+
+class Case(NamedTuple):
+    equation: str | problems.Equation
+    layers: int
+    width: int
+    points: int
+    activation: str = "tanh"
+    compile_torch: bool = False  # It takes ten seconds a case, so only some have it.
+
+
+# A quick run takes the first three, and leaves torch.compile out.
+CASES = [
+    Case("nls", 4, 20, 4000, compile_torch=True),
+    Case("cbs", 2, 16, 1000),
+    Case(USERS_OWN, 3, 24, 3000, "sine"),
+    Case("kp", 2, 16, 1000),
+    Case("burgers", 4, 20, 8000),
+    Case("nls", 8, 40, 10000),
+    Case("cbs", 5, 48, 4000),
+    Case("kp", 5, 48, 4000),
+    Case("burgers", 6, 64, 10000, compile_torch=True),
+    Case(USERS_OWN, 4, 100, 4000, compile_torch=True),
 ]
 
 
@@ -61,30 +73,30 @@ def measure(quick: bool) -> Iterator[Row]:
         raise ChildProcessError(f"timing the losses failed with status {child.returncode}")
 
 
-def _rows(quick: bool) -> Iterator[Row]:
-    budget = 0.1 if quick else 0.5
-    for equation, layers, width, points, activation in CASES[:3] if quick else CASES:
-        sizes = {"layers": layers, "width": width, "points": points}
-        problem = problems.get(equation, activation=activation, **sizes)
-        work = (
-            f"Loss and gradient, {problem.name}, {layers}×{width} {activation}, {points:,} points"
-        )
-        ours = _time(lambda p=problem: p.value_and_grad(p.x0), budget)
-        for peer, prepare, target in [
-            ("JAX, jitted forward mode", _jax, 3),
-            ("PyTorch", _torch, 6),
-        ]:
-            evaluate = prepare(problem)
-            value, pieces = evaluate()
-            found = np.hstack([value, *map(np.ravel, pieces)])
-            expected = np.hstack(problem.value_and_grad(problem.x0))
-            np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12, err_msg=peer)
-            yield Row(work, peer, ours, _time(evaluate, budget), "s", target)
+def _rows(case: Case, quick: bool) -> Iterator[Row]:
+    equation, layers, width, points, activation, compile_torch = case
+    sizes = {"layers": layers, "width": width, "points": points}
+    problem = problems.get(equation, activation=activation, **sizes)
+    peers = [("JAX, jitted forward mode", _jax(problem), 3), ("PyTorch", _torch(problem), 6)]
+    if compile_torch and not quick and shutil.which("c++"):
+        peers.append(("PyTorch, traced and compiled", _torch(problem, compiled=True), 6))
+    expected = np.hstack(problem.value_and_grad(problem.x0))
+    for peer, evaluate, _ in peers:
+        value, pieces = evaluate()
+        found = np.hstack([value, *map(np.ravel, pieces)])
+        np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12, err_msg=peer)
+
+    # Taking turns evens out what else the machine is doing.
+    everyone = [lambda: problem.value_and_grad(problem.x0), *(peer[1] for peer in peers)]
+    ours, *theirs = np.min([list(map(_time, everyone)) for _ in range(1 if quick else 3)], axis=0)
+    work = f"Loss and gradient, {problem.name}, {layers}×{width} {activation}, {points:,} points"
+    for (peer, _, target), seconds in zip(peers, theirs, strict=True):
+        yield Row(work, peer, ours, seconds, "s", target)
 
 
-def _time(work: Callable[..., object], budget: float) -> float:
-    time.sleep(0.1)  # Let the last library's threads stop spinning.
-    return best_time(work, budget)
+def _time(work: Callable[[], object]) -> float:
+    time.sleep(0.05)  # Let the last library's threads stop spinning.
+    return best_time(work, budget=0.15, least=2)
 
 
 def _jax(problem: problems.Problem) -> Callable[[], Any]:
@@ -98,20 +110,27 @@ def _jax(problem: problems.Problem) -> Callable[[], Any]:
     return lambda: jax.block_until_ready(compiled(parameters))
 
 
-def _torch(problem: problems.Problem) -> Callable[[], Any]:
+def _torch(problem: problems.Problem, compiled: bool = False) -> Callable[[], Any]:
     import torch
+    from torch.fx.experimental.proxy_tensor import make_fx
 
     from bench.native import torch_loss
 
     parameters, loss = torch_loss.build(problem)
 
-    def evaluate() -> Any:
+    def evaluate(parameters: Any) -> Any:
         value = loss(parameters)
         return value.detach(), torch.autograd.grad(value, parameters, materialize_grads=True)
 
-    return evaluate
+    if not compiled:
+        return partial(evaluate, parameters)
+    # torch.compile cannot differentiate twice, but it can compile a trace of the whole.
+    whole = torch.no_grad()(torch.compile(make_fx(evaluate)(parameters), dynamic=False))
+    return partial(whole, [parameter.detach() for parameter in parameters])
 
 
 if __name__ == "__main__":
-    for row in _rows(quick="quick" in sys.argv):
-        print(json.dumps(astuple(row)), flush=True)
+    is_quick = "quick" in sys.argv
+    for one in CASES[:3] if is_quick else CASES:
+        for row in _rows(one, is_quick):
+            print(json.dumps(astuple(row)), flush=True)

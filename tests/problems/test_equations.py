@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import autograd
 import autograd.numpy as anp
+import joblib
 import numpy as np
 import pytest
 from scipy.integrate import quad
@@ -196,6 +197,12 @@ def test_threads_that_share_a_problem_get_identical_results():
     with ThreadPoolExecutor(3) as pool:
         results = [np.hstack(r) for r in pool.map(problem.value_and_grad, [problem.x0] * 12)]
     assert all(np.array_equal(result, results[0]) for result in results)
+
+
+def test_a_problem_goes_to_a_worker_process():
+    problem = problems.get("nls", **SMALL).redrawn(1)
+    [found] = joblib.Parallel(2)([joblib.delayed(problem.value_and_grad)(problem.x0)])
+    np.testing.assert_array_equal(np.hstack(found), np.hstack(problem.value_and_grad(problem.x0)))
 
 
 def test_input_as_people_give_it():

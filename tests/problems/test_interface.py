@@ -224,6 +224,10 @@ MISTAKES = {
         "conditions": [Initial(u=1), Dirichlet("x", u=0)],
         "settings": {"conditions": "trial"},
     },
+    r"not a smooth real formula": {
+        "conditions": [Initial(u=lambda x: abs(x - 0.5))],
+        "settings": {"conditions": "trial"},
+    },
     r"must differentiate u in 'initial'": {
         "conditions": [Initial(u=lambda x: scipy.special.j0(x))],
         "settings": {"conditions": "trial"},
@@ -235,6 +239,18 @@ MISTAKES = {
 def test_a_mistake_gets_an_error_that_names_it(message):
     with pytest.raises(ValueError, match=message):
         heat(**MISTAKES[message])
+
+
+def test_a_nan_at_redrawn_points_is_named_too():
+    problem = heat(residual=lambda x, u_t: u_t * np.sqrt(x))
+    with pytest.raises(ValueError, match="'residual' is NaN .* x = -1, t = 0.5"):
+        problem.with_points([[0.5, 0.5], [-1, 0.5]])
+
+
+def test_settings_do_not_pass_a_changed_equation_off_as_the_shipped_one():
+    problem = problems.get(replace(problems.load("burgers"), residual=lambda u_t: u_t), **SMALL)
+    with pytest.raises(ValueError, match="<burgers>"):
+        problems.get(**problem.settings)
 
 
 def test_a_file_is_loaded_however_it_was_saved(tmp_path):
