@@ -10,6 +10,7 @@ from math import inf, isfinite, sqrt
 import numpy as np
 
 from qnopt.bounds import Box
+from qnopt.floor import assumed_noise
 from qnopt.line import Line, Trial
 from qnopt.objective import Objective, Point
 from qnopt.searches import Search
@@ -19,11 +20,8 @@ from qnopt.vectors import Vector, dot
 _FEWEST_PROBES, _MOST_PROBES = 3, 20
 _NEGLIGIBLE = 1e-12  # A change in a variable, relative to its size.
 _GOLDEN = (sqrt(5) - 1) / 2
-
-
-def assumed_noise(f: float, precision: float) -> float:
-    """The rounding error of a typical sum: some hundreds of units in the last place of a float64."""
-    return precision**0.83 * abs(f)
+_OFFSETS = np.array([0, 1, 1.9, 3.2, 4.1, 5.3, 6])  # Uneven, so that rounding shows no pattern.
+_OFF_PARABOLA = np.eye(7) - np.vander(_OFFSETS, 3) @ np.linalg.pinv(np.vander(_OFFSETS, 3))
 
 
 def unbounded(point: Point) -> Stop:
@@ -41,6 +39,8 @@ class Audit:
         self._g = point.g * self._free
         sizes = np.maximum(np.abs(point.x), 1e-3 * np.abs(origin))
         self.sizes = np.where(sizes > 1e-100, sizes, 1.0)
+        self._unsized = (origin == 0) & (sizes > 1e-100)
+        self._probes: dict[int, Point] = {}
         self.noise = assumed_noise(point.f, objective.precision)
         self._reach = 0.2 * objective.precision ** (1 / 3)  # Of a probe, relative to the sizes.
         self._measured = False
@@ -56,6 +56,7 @@ class Audit:
     def verdict(self, search: Search) -> Stop | tuple[Line, Trial]:
         """A reason to stop, or a step that lowers f by more than its noise."""
         point = self._point
+        self._widen_sizes()
         direction = self._descent()
         if direction is None:
             return self._stationary()
@@ -70,6 +71,17 @@ class Audit:
             return self._stationary()
         return self.failure(line, "and no search finds a lower one")
 
+    def _widen_sizes(self) -> None:
+        """A variable that began at zero may be small by chance. Its response to a probe tells."""
+        probe = self._probe(self._everywhere) if self._unsized.any() else None
+        if probe is None:
+            return
+        p, y = probe.x - self._point.x, np.abs(probe.g - self._point.g)
+        responsive = self._unsized & (y > 0)
+        natural = dot(np.abs(p), y) / (len(p) * self._reach * y[responsive])
+        sizes = self.sizes[responsive]
+        self.sizes[responsive] = np.clip(natural, sizes, 1e6 * sizes)
+
     def _moved(self, displacement: Vector) -> Vector:
         x = self._point.x + displacement
         return x if self._box is None else self._box.clip(x)
@@ -80,32 +92,42 @@ class Audit:
         if not 1e-300 < longest < inf:
             return None
         for share in (1, 1e-3, -1):
-            probe = self._objective(self._moved(direction / longest * (share * self._reach)))
-            if probe.finite:
+            x = self._moved(direction / longest * (share * self._reach))
+            if (key := hash(x.tobytes())) not in self._probes:
+                self._probes[key] = self._objective(x)
+            if (probe := self._probes[key]).finite:
                 return probe
         return None
 
-    def measure_noise(self) -> float:
-        """The scatter of f about a parabola, over the shortest distance on which it changes."""
+    def measure_noise(self) -> None:
+        """The scatter of f, over the shortest distance on which it changes."""
         if self._measured:
-            return self.noise
+            return
         self._measured = True
-        f, precision = self._point.f, self._objective.precision
-        offsets = np.array([0, 1, 1.9, 3.2, 4.1, 5.3, 6.0])
+        precision = self._objective.precision
         spacing = max(1e-11, precision)
-        while spacing < 0.2:
-            along = spacing * self._everywhere
-            values = [self._objective.value(self._moved(t * along)) - f for t in offsets[1:]]
-            if not all(map(isfinite, values)):
-                break
-            if len({0.0, *values}) >= 4:
-                changes = np.array([0.0, *values])
-                fitted = np.polyval(np.polyfit(offsets, changes, 2), offsets)
-                self.noise = max(4 * float(np.abs(changes - fitted).max()), precision * abs(f))
-                self._reach = min(max(self._reach, 300 * spacing), 0.01)
-                break
+        while (scatter := self._scatter(0, spacing)) is None:
             spacing *= 100
-        return self.noise
+            if spacing > 0.2:
+                return
+        if scatter > 1e3 * self.noise:  # Noise is still there a way off; a jump or a pole is not.
+            farther = self._scatter(min(1e3 * spacing, 0.01), spacing)
+            scatter = scatter if farther is None else min(scatter, 10 * farther)
+        if scatter < inf:
+            self.noise = max(4 * scatter, precision * abs(self._point.f))
+            self._reach = min(max(self._reach, 300 * spacing), 0.01)
+
+    def _scatter(self, distance: float, spacing: float) -> float | None:
+        """How far seven values lie from a parabola, or None if too few of them differ."""
+        values = [
+            self._objective.value(self._moved(t * self._everywhere)) if t else self._point.f
+            for t in distance + spacing * _OFFSETS
+        ]
+        if not all(map(isfinite, values)):
+            return inf
+        if len(set(values)) < 4:
+            return None
+        return float(np.abs(_OFF_PARABOLA @ np.subtract(values, values[0])).max())
 
     def _descent(self) -> Vector | None:
         """A step that promises more than the noise, or None at a stationary point."""
@@ -121,7 +143,7 @@ class Audit:
         conjugates: list[tuple[Vector, Vector, float]] = []
         first_length = 0.0
         stiffnesses = self._stiffnesses = []
-        most = min(_MOST_PROBES, np.count_nonzero(self._free), _FEWEST_PROBES + 10**6 // len(step))
+        most = min(_MOST_PROBES, int(self._free.sum()), _FEWEST_PROBES + 10**6 // len(step))
         for count in range(most):
             if count >= _FEWEST_PROBES and max(stiffnesses) < 300 * min(stiffnesses):
                 break  # Only a wide spread of curvatures can hide a gain from the first probes.
@@ -152,7 +174,7 @@ class Audit:
         return step
 
     def _overlooked_step(self) -> Vector | None:
-        """Follow the variables whose slope a probe hardly changes: their units may be far larger."""
+        """Follow the variables whose slope a probe hardly changes: their units may be huge."""
         point, g = self._point, self._g
         probe = self._probe(self._everywhere)
         if probe is None:
@@ -166,12 +188,15 @@ class Audit:
             x = self._moved(-np.sign(g) * steady * reach * self.sizes)
             if np.array_equal(x, point.x) or np.array_equal(x, probe.x):
                 break
-            probe = self._objective(x, point.f + self.noise)
-            if not probe.finite or probe.f > point.f + self.noise:
+            probe = self._objective(x)
+            if not probe.finite:
                 break
             if probe.f < lowest:
                 lowest, step, self.gain = probe.f, x - point.x, point.f - probe.f
-            steady &= np.abs(probe.g - point.g) < np.abs(g) / 2
+            bending = steady & (np.abs(probe.g - point.g) >= np.abs(g) / 2)
+            if probe.f > point.f + self.noise and not bending.any():
+                break
+            steady &= ~bending
         return step
 
     def _wrong_gradient(self, direction: Vector | None = None) -> Stop | None:
@@ -215,7 +240,9 @@ class Audit:
         if stop := self._wrong_gradient(line.direction) or self._wrong_gradient():
             return stop
         if self.gain < _NEGLIGIBLE**2 * max(self._stiffnesses, default=0.0):
-            return self._stationary()  # A singular minimum, with no more to gain than by rounding x.
+            return (
+                self._stationary()
+            )  # A singular minimum, with no more to gain than by rounding x.
         if line.left_domain:
             message = f"The function is not finite just downhill of here: {self._numbers()}."
             return Stop(Reason.NOT_FINITE, message)

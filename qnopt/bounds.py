@@ -10,10 +10,25 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from qnopt.curvature import Curvature
-from qnopt.vectors import EPS, Mask, Vector
+from qnopt.vectors import EPS, Mask, Vector, entrywise
 
 _MISMATCH = "The number of bounds is not compatible with the length of `x0`."
 _OVERSHOOT = 1 + 8 * EPS  # A step aimed at a bound must not fall short of it by rounding.
+
+
+@entrywise
+def _clip(x: Vector, lower: Vector, upper: Vector) -> Vector:
+    return np.minimum(np.maximum(x, lower), upper)
+
+
+@entrywise
+def _can_move(x: Vector, v: Vector, sign: float, lower: Vector, upper: Vector) -> Mask:
+    return ((x > lower) | (sign * v > 0)) & ((x < upper) | (sign * v < 0))
+
+
+@entrywise
+def _leaves(x: Vector, step: Vector, lower: Vector, upper: Vector) -> Mask:
+    return (step < lower - x) | (step > upper - x)
 
 
 class Box:
@@ -27,31 +42,34 @@ class Box:
         self.lower, self.upper = lower, upper
 
     def clip(self, x: Vector) -> Vector:
-        inside = np.maximum(x, self.lower)
-        return np.minimum(inside, self.upper, out=inside)
+        return _clip(x, self.lower, self.upper)
 
     def can_move(self, x: Vector, direction: Vector) -> Mask:
-        return ((x > self.lower) | (direction > 0)) & ((x < self.upper) | (direction < 0))
+        return _can_move(x, direction, 1.0, self.lower, self.upper)
 
     def free(self, x: Vector, g: Vector) -> Mask:
         """The variables that are not held against a bound."""
-        return ((x > self.lower) | (g < 0)) & ((x < self.upper) | (g > 0))
+        return _can_move(x, g, -1.0, self.lower, self.upper)
 
-    def steer(self, x: Vector, newton: Vector, free: Mask, curvature: Curvature) -> Vector | None:
-        """A step that lowers the quadratic model inside the box, or None if `newton` fits in it.
+    def steer(
+        self, x: Vector, newton: Vector, free: Mask, curvature: Curvature
+    ) -> tuple[Vector, bool]:
+        """A step that lowers the quadratic model inside the box, and whether it is `newton`.
 
         Walk towards the model's minimum. At each bound on the way, hold that variable and aim for
         the minimum over the rest. Each turn costs a product with H, so where there are many the
         search's projection does the job instead.
         """
+        leaving = np.count_nonzero(_leaves(x, newton, self.lower, self.upper))
+        if not leaving:
+            return newton, True
+        turns = min(len(x), 10_000 // len(x))
+        if leaving > turns:
+            return newton * self.can_move(x, newton), False
         below, above = self.lower - x, self.upper - x
-        outside = np.count_nonzero((newton < below) | (newton > above))
-        if not outside:
-            return None
-        turns = max(2, min(len(x), 10_000 // len(x)))
         walked, target, free = np.zeros_like(x), newton, free.copy()
         columns: list[tuple[int, Vector]] = []
-        for _ in range(turns if outside <= turns else 0):
+        for _ in range(turns):
             crossing = np.flatnonzero(free & ((target < below) | (target > above)))
             if not len(crossing):
                 break
@@ -71,13 +89,14 @@ class Box:
             walked = walked + shares[first] * (target - walked)
             target = target + (wall[first] - target[i]) * column
             target[i], free[i] = wall[first] * _OVERSHOOT, False
-        return target * self.can_move(x, target)
+        return target * self.can_move(x, target), False
 
 
 def make_box(bounds: Any, n: int) -> Box | None:
     """Read SciPy's forms: `Bounds`, or one (lower, upper) pair for each variable or for all."""
     if bounds is None:
         return None
+    sides: Any
     try:
         if isinstance(bounds, Bounds):
             sides = bounds.lb, bounds.ub

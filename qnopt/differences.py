@@ -43,6 +43,10 @@ class Differences(Objective):
         return self._steps
 
     def restore(self, origin: Vector, steps: Vector | None) -> None:
+        given = {"eps": self._absolute_step, "finite_diff_rel_step": self._relative_step}
+        for name, step in given.items():
+            if step is not None and (np.size(step) not in (1, len(origin)) or not np.all(step)):
+                raise ValueError(f"Option {name!r} must be one step or {len(origin)}, none zero.")
         self._typical = np.where(origin == 0, 1.0, np.abs(origin))
         self._least_sizes = 0.1 * self._typical
         self._steps = steps
@@ -77,7 +81,7 @@ class Differences(Objective):
         return self._scheme == "2-point" and self._steps is None
 
     def _sizes(self, x: Vector) -> Vector:
-        # A variable may shrink far below its start, but one that is passing zero still needs a step.
+        # A variable may shrink below its start, but one that is passing zero still needs a step.
         return np.maximum(np.abs(x), self._least_sizes)
 
     def _step_sizes(self, x: Vector) -> Vector:

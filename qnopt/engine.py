@@ -5,10 +5,11 @@ from math import inf, sqrt
 
 import numpy as np
 
-from qnopt.audit import Audit, assumed_noise, unbounded
+from qnopt.audit import Audit, unbounded
 from qnopt.bounds import Box
 from qnopt.curvature import Curvature
 from qnopt.curvature.base import Pair
+from qnopt.floor import assumed_noise, at_floor
 from qnopt.line import Line, Trial
 from qnopt.methods import Method
 from qnopt.objective import BudgetSpent, Objective, Point
@@ -22,7 +23,6 @@ from qnopt.vectors import Mask, Vector, add_multiple, dot
 
 MAX_RESTARTS = 20
 RESCUES_PER_RESTART = 5  # H learns from the audit's steps, unless it keeps needing them.
-PATIENCE = 8  # Iterations without progress before the audit is called.
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ class Engine:
         No pair is formed between the two, so the objective may have changed.
         """
         old = state.point
-        gradient, _ = self._projected(point)
+        gradient, free = self._projected(point)
         same = point.f == old.f and np.array_equal(point.x, old.x)
         if changed or not (same and np.array_equal(gradient, state.gradient)):
             state = self._moved(state, point)._replace(decrease=inf, noise=0.0)
-        self._commit(state)
+        self._commit(state._replace(free=free))
         self._origin_squared = dot(state.origin, state.origin)
         self._horizon = 1e60 * max(1.0, self._origin_squared)
         if not point.finite:
@@ -88,26 +88,24 @@ class Engine:
 
     def _attempt(self) -> Stop | None:
         state, box = self.state, self.box
-        point, direction = state.point, state.direction
-        free, straight = None, True
-        if box is not None:
-            free = box.free(point.x, point.g)
-            direction = direction * free
+        point, direction, straight = state.point, state.direction, True
+        if box is not None and state.free is not None:
+            direction = direction * state.free
             if not state.fresh:
-                steered = box.steer(point.x, direction, free, state.curvature)
-                if steered is not None:
-                    direction, straight = steered, False
+                direction, straight = box.steer(point.x, direction, state.free, state.curvature)
         line = Line(self.objective, point, direction, box, self._noise())
 
         x_squared = dot(point.x, point.x)
         if x_squared > self._horizon:
             return unbounded(point)
-        if self._looks_stationary(line, x_squared):
-            return self._review(None, free)
+        size_squared = max(x_squared, self._origin_squared)
+        has_gtol = self.settings.tolerances.gtol is not None
+        if at_floor(state, line, self.objective, size_squared, has_gtol):
+            return self._review(None)
         trial = self.settings.search(line, self._first_trial(line))
         if trial is None:
-            return self._review(line, free)
-        self._commit(self._advanced(state, line, trial, free, straight))
+            return self._review(line)
+        self._commit(self._advanced(state, line, trial, straight))
         return None
 
     def _first_trial(self, line: Line) -> float:
@@ -118,12 +116,13 @@ class Engine:
         expected = 2.02 * state.decrease / -line.start.slope
         return expected if state.fresh else min(expected, self.settings.longest_first_trial)
 
-    def _advanced(
-        self, state: State, line: Line, trial: Trial, free: Mask | None, straight: bool
-    ) -> State:
+    def _advanced(self, state: State, line: Line, trial: Trial, straight: bool) -> State:
         """The state after an accepted step, with H updated unless the curvature is not positive."""
         method, point = self.settings.method, trial.point
-        g, g_next = state.gradient, point.g if free is None else point.g * free
+        gradient, free = self._projected(point)
+        g, g_next = state.gradient, gradient
+        if state.free is not None and not np.array_equal(free, state.free):  # type: ignore[arg-type]
+            g_next = point.g * state.free  # A pair belongs to the variables that were free for it.
         s = point.x - state.point.x if trial.bent else trial.step * line.direction
         y = g_next - g
         sy, sg = dot(s, y), dot(s, g) if trial.bent else trial.step * line.start.slope
@@ -140,13 +139,14 @@ class Engine:
         if sy > max(-1e-12 * sg, 1e-290):
             sBs = -trial.step * sg if straight and not trial.bent else None
             first = state.fresh and (method.scaled_start or state.restarts > 0)
-            pair = Pair(s, y, sy, secant, g, g_next, state.direction, sBs, first)
-            rule = method.update if free is None or free.all() else _within_dfp(method.update)
+            pair = Pair(s, y, sy, secant, g, g_next, gradient, state.direction, sBs, first)
+            rule = (
+                method.update
+                if state.free is None or state.free.all()
+                else _within_dfp(method.update)
+            )
             updated = state.curvature.updated(pair, rule)
-        curvature, direction = updated or (state.curvature, None)
-        gradient, next_free = self._projected(point)
-        if direction is None or not (free is None or np.array_equal(free, next_free)):
-            direction = curvature.direction(gradient)
+        curvature, direction = updated or (state.curvature, state.curvature.direction(gradient))
 
         gain = -line.start.slope
         progressed = decrease > line.noise or gain < state.least_gain / 2
@@ -156,6 +156,7 @@ class Engine:
             gradient,
             direction,
             state.origin,
+            free,
             state.steps,
             fresh=state.fresh and updated is None,
             step_length=trial.step,
@@ -172,31 +173,8 @@ class Engine:
             rescues=state.rescues,
         )
 
-    def _looks_stationary(self, line: Line, x_squared: float) -> bool:
-        """Whether the gain that H predicts is lost in the rounding of f or of x."""
-        state, objective = self.state, self.objective
-        point, gain, precision = state.point, -line.start.slope, objective.precision
-        if not 1e-290 < gain < inf or state.idle >= PATIENCE:
-            return True
-        if state.fresh:
-            return False
-        if objective.outruns_gradient(point, line.direction, gain):
-            return True
-        if objective.approximate and gain <= max(state.noise, precision * abs(point.f)):
-            return True
-        step_squared = dot(line.direction, line.direction)
-        if step_squared > precision * max(x_squared, self._origin_squared):
-            return False
-        if gain <= precision * abs(point.f) and self.settings.tolerances.gtol is None:
-            return True
-        # A minimum at zero never meets the rounding of x, so the start sets a floor.
-        at_floor = np.all(np.abs(line.direction) <= 1e-20 * np.abs(state.origin))
-        return bool(at_floor) or gain <= 8 * precision * dot(
-            np.abs(state.gradient), np.abs(point.x)
-        )
-
-    def _review(self, failed: Line | None, free: Mask | None) -> Stop | None:
-        """Stop with the audit's verdict, or go on: with a better gradient, or by the audit's step."""
+    def _review(self, failed: Line | None) -> Stop | None:
+        """Stop with the audit's verdict, or go on with a better gradient or its step."""
         state, objective = self.state, self.objective
         if failed and failed.fell_to_infinity:
             return unbounded(state.point)
@@ -217,10 +195,10 @@ class Engine:
         if isinstance(outcome, Stop):
             return outcome
         line, trial = outcome
-        state = state._replace(rescues=state.rescues + 1)
+        state = state._replace(rescues=state.rescues + 1, noise=0.0)  # So steps are fitted anew.
         broken = failed or dot(state.gradient, state.direction) >= 0
         if not broken and state.rescues % RESCUES_PER_RESTART:
-            self._commit(self._advanced(state, line, trial, free, straight=False))
+            self._commit(self._advanced(state, line, trial, straight=False))
         elif state.restarts < MAX_RESTARTS:
             self._commit(self._restarted(state, trial, audit.sizes))
         else:
@@ -257,10 +235,10 @@ class Engine:
 
     def _moved(self, state: State, point: Point) -> State:
         """The same curvature at another point."""
-        gradient = self._projected(point)[0] if point.finite else np.zeros_like(point.x)
+        gradient, free = self._projected(point) if point.finite else (np.zeros_like(point.x), None)
         direction = state.curvature.direction(gradient)
         return state._replace(
-            point=point, gradient=gradient, direction=direction, idle=0, least_gain=inf
+            point=point, gradient=gradient, free=free, direction=direction, idle=0, least_gain=inf
         )
 
     def _commit(self, state: State) -> None:

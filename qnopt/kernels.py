@@ -15,7 +15,7 @@ T = TypeVar("T")
 kernel = numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
 
 _ENTRIES_PER_THREAD = 600_000  # Less work than this is over before a thread has woken.
-_CHUNK = 2048  # The piece of a vector that stays in the first-level cache.
+_CHUNK = 16_384  # The piece of a vector that stays in cache while the rows stream past.
 
 
 def parts_for(entries: int) -> int:
@@ -67,8 +67,8 @@ def _plus_multiple(a: Vector, factor: float, b: Vector, out: Vector) -> None:
 def _project(rows: Matrix, chosen: Indices, v: Vector, start: int, stop: int) -> Vector:
     """Rows come in pairs, and reading two streams at once keeps memory busier."""
     sums = np.zeros(len(chosen))
-    for i in range(start, stop, 8 * _CHUNK):
-        j = min(i + 8 * _CHUNK, stop)
+    for i in range(start, stop, _CHUNK):
+        j = min(i + _CHUNK, stop)
         piece = v[i:j]
         for k in range(0, len(chosen), 2):
             first, second = rows[chosen[k], i:j], rows[chosen[k + 1], i:j]
@@ -92,8 +92,8 @@ def _combine(
     start: int,
     stop: int,
 ) -> None:
-    for i in range(start, stop, 8 * _CHUNK):
-        j = min(i + 8 * _CHUNK, stop)
+    for i in range(start, stop, _CHUNK):
+        j = min(i + _CHUNK, stop)
         piece, source = out[i:j], v[i:j]
         for c in range(len(piece)):
             piece[c] = factor * source[c]

@@ -30,7 +30,8 @@ class Line:
         self.left_domain = self.fell_to_infinity = False
         self._resolution: float | None = None
 
-    def trial(self, step: float) -> Trial:
+    def trial(self, step: float, c1: float = 0.0) -> Trial:
+        """A costly gradient is left out where the decrease is less than c1 of the linear one."""
         _, _, first_slope, origin, _ = self.start
         x = plus_multiple(origin.x, step, self.direction)
         moving, bent = self.direction, False
@@ -39,11 +40,11 @@ class Line:
             inside = x == unclipped
             if bent := not inside.all():
                 moving = self.direction * inside
-        point = self._objective(x, origin.f + self.noise)
+        point = self._objective(x, origin.f + c1 * step * first_slope + 3 * self.noise)
         change, slope = point.f - origin.f, dot(point.g, moving)
 
         if not (isfinite(change) and isfinite(point.gradient_norm) and isfinite(slope)):
-            if 0 < change < inf:
+            if 0 < change < inf or (self._objective.approximate and -1e150 < change <= 0):
                 return Trial(step, change, nan, point)
             self.left_domain = True
             self.fell_to_infinity |= change < -1e150

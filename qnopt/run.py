@@ -43,8 +43,9 @@ class Run:
                     f"Method {method.name!r} cannot use this state: dense and limited-memory "
                     "methods keep different curvature."
                 )
-            counts = dict.fromkeys(["nit", "skipped", "guarded", "restarts", "rescues"], 0)
-            state = state._replace(curvature=state.curvature.copy(), **counts)
+            state = state._replace(
+                curvature=state.curvature.copy(), nit=0, skipped=0, guarded=0, restarts=0, rescues=0
+            )
             point, stop = self._first_point(x0, state.origin, state.steps)
             outcome = engine.resume(point, state)
         elif saved:

@@ -10,8 +10,8 @@ _SAMPLE = 1000  # Variables enough to see a trend.
 def first_diagonal(x: Vector, g: Vector) -> Vector | None:
     """Squared units for the variables, where the start shows that they differ.
 
-    A change of unit multiplies a variable and divides its gradient. So fit |g| ∝ |x|⁻ᵖ and take |x|ᵖ
-    as the unit: p is near 1 for a physical model's parameters, and near 0 for a network's weights.
+    A change of unit multiplies a variable and divides its gradient. So fit |g| ∝ |x|⁻ᵖ and take
+    |x|ᵖ as the unit: p is near 1 for a physical model's parameters, and near 0 for a network's.
     """
     stride = 1 + len(x) // _SAMPLE
     sample = np.abs((x[::stride], g[::stride]))

@@ -32,12 +32,15 @@ class Search:
         most_slope = -least_slope if self.kind == "strong-wolfe" else inf
         widths = inf, inf
         for attempt in range(self.max_trials):
-            trial = line.trial(step)
+            trial = line.trial(step, self.c1)
             sufficient = trial.change <= self.c1 * step * line.start.slope
             if sufficient and least_slope <= trial.slope <= most_slope:
                 return trial
-            if not sufficient or trial.change > low.change:
+            if trial.change > low.change:
                 step, high = _retreat(low, trial, attempt), trial
+            elif not sufficient:  # Lower, but by too little: minimize f less the required decrease.
+                tilt = self.c1 * line.start.slope
+                step, high = _retreat(_tilted(low, tilt), _tilted(trial, tilt), attempt), trial
             elif trial.slope * low.slope < 0:
                 step, low, high = _between(low, trial), trial, low
             else:
@@ -62,7 +65,7 @@ class Search:
                 if abs(trial.slope) <= -1e-10 * line.start.slope:
                     return trial
                 best = trial
-            if trial is best and trial.slope < 0:
+            if trial.slope < 0 and trial.change <= low.change + line.noise:
                 low = trial
             else:
                 high = trial
@@ -92,8 +95,12 @@ class Search:
 
 
 def _if_lower(line: Line, trial: Trial) -> Trial | None:
-    """Where no step meets both conditions (at a kink, say), a real decrease is still worth having."""
+    """Where no step meets both conditions, as at a kink, a real decrease is worth having."""
     return trial if trial.point.f < line.start.point.f - line.noise else None
+
+
+def _tilted(trial: Trial, slope: float) -> Trial:
+    return trial._replace(change=trial.change - slope * trial.step, slope=trial.slope - slope)
 
 
 def _inside(step: float, a: Trial, b: Trial) -> bool:

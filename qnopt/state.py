@@ -9,7 +9,7 @@ import numpy as np
 from qnopt.curvature import Curvature, restore_curvature
 from qnopt.curvature.base import Arrays
 from qnopt.objective import Point
-from qnopt.vectors import Vector
+from qnopt.vectors import Mask, Vector
 
 VERSION = 1
 
@@ -22,6 +22,7 @@ class State(NamedTuple):
     gradient: Vector  # With the entries of variables held at a bound set to zero.
     direction: Vector  # −H·gradient
     origin: Vector  # Where the run began, which hints at each variable's size.
+    free: Mask | None = None  # The variables that are not held.
     steps: Vector | None = None  # Central-difference steps, once they have been fitted.
     fresh: bool = True  # H has not yet met the function, so its size is arbitrary.
     step_length: float = 0.0

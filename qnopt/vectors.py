@@ -4,6 +4,10 @@ They spin after each call and would take a core from the objective. Short vector
 keeps them on one thread, and long ones to Numba, so that small problems never import it.
 """
 
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg.blas import daxpy, ddot
@@ -59,3 +63,19 @@ def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Ve
     from qnopt import kernels
 
     return kernels.combine(rows, chosen, weights, factor, v)
+
+
+def entrywise(formula: Callable[..., np.ndarray]) -> Callable[..., Any]:
+    """Have Numba fuse an array formula into one pass, where its first argument is long."""
+
+    @cache
+    def fused() -> Callable[..., np.ndarray]:
+        from qnopt import kernels
+
+        return kernels.kernel(formula)
+
+    @wraps(formula)
+    def apply(*arguments: Any) -> np.ndarray:
+        return (formula if len(arguments[0]) <= SHORT else fused())(*arguments)
+
+    return apply

@@ -45,7 +45,8 @@ def restore_curvature(kind: str, arrays: Arrays) -> Curvature:
         from qnopt.curvature.triangle import Triangle
 
         return Triangle.from_arrays(arrays)
-    return {Square.kind: Square, Limited.kind: Limited}[kind].from_arrays(arrays)
+    stores: dict[str, type[Curvature]] = {Square.kind: Square, Limited.kind: Limited}
+    return stores[kind].from_arrays(arrays)
 
 
 def _positive_definite(given: Any) -> np.ndarray:

@@ -1,8 +1,8 @@
 """What the engine asks of a store for the inverse Hessian H, and the update that dense ones share.
 
 A store is a value: `updated` returns a new one and leaves the old one usable, so an iteration that
-is interrupted has changed nothing. The two share buffers, so only one of them may be updated again;
-`copy` gives a store of its own.
+is interrupted has changed nothing. The two share buffers, so once the new one is used the old is
+spent. `copy` gives a store of its own.
 """
 
 from abc import ABC, abstractmethod
@@ -13,7 +13,7 @@ import numpy as np
 from qnopt.scaling import first_size
 from qnopt.secants import Secant
 from qnopt.updates import UpdateRule
-from qnopt.vectors import Matrix, Vector, dot, add_multiple
+from qnopt.vectors import Matrix, Vector, add_multiple, dot
 
 Arrays = dict[str, Any]
 Weights = tuple[float, float, float]  # Of ssᵀ, of stᵀ + tsᵀ and of ttᵀ.
@@ -28,6 +28,7 @@ class Pair(NamedTuple):
     secant: Secant
     g: Vector
     g_next: Vector
+    g_after: Vector  # g₊ for the next direction: another vector only if other variables are held.
     direction: Vector  # −Hg
     sBs: float | None  # sᵀH⁻¹s, known only where s is a multiple of −Hg.
     first: bool  # H is a guess whose size this pair should set.
@@ -81,7 +82,7 @@ class Dense(Curvature):
         """factor·H + a ssᵀ + b (stᵀ + tsᵀ) + c ttᵀ, for weights (a, b, c)."""
 
     def updated(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector] | None:
-        s, y, sy, secant, _, g_next, direction, sBs, first = pair
+        s, y, sy, secant, _, g_next, g_after, direction, sBs, first = pair
         next_direction = self.direction(g_next)
         Hy = direction - next_direction
         if secant.y != 1:
@@ -101,7 +102,9 @@ class Dense(Curvature):
         if not abs(ss) + abs(st) + abs(tt) < np.inf:
             return None
 
-        sg, tg = dot(s, g_next), dot(Hy, g_next)
+        if g_after is not g_next:
+            next_direction = self.direction(g_after)
+        sg, tg = dot(s, g_after), dot(Hy, g_after)
         next_direction *= factor
         next_direction = add_multiple(next_direction, -(ss * sg + st * tg), s)
         next_direction = add_multiple(next_direction, -(st * sg + tt * tg), Hy)

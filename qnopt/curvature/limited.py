@@ -75,7 +75,7 @@ class Limited(Curvature):
         with_y = pair.secant.y * (new._products(pair.g_next)[:-2] - with_g) + pair.secant.g * with_g
         new._sy = _bordered(self._sy[dropped:, dropped:], with_y[0::2], pair.sy)
         new._yy = _bordered(self._yy[dropped:, dropped:], with_y[1::2], yy)
-        return new, new.direction(pair.g_next)
+        return new, new.direction(pair.g_after)
 
     def restarted(self, diagonal: Vector) -> Self:
         return type(self)(len(diagonal), self.memory, np.sqrt(diagonal))

@@ -47,16 +47,21 @@ class Triangle(Dense):
     def _is_diagonal(self) -> bool:
         return len(self._base) == self._n
 
+    def _make_room(self) -> None:
+        """Fold before any use of a full buffer, so that an interrupted run rounds the same."""
+        if self._count == len(self._weights):
+            with uninterrupted():  # H keeps its value, but not in the middle of a fold.
+                self._start_from(self._folded(self._base))
+
     def direction(self, g: Vector) -> Vector:
+        self._make_room()
         from_base = self._base * g if self._is_diagonal else packed.product(self._base, g)
         used = np.arange(2 * self._count)
         shares = self._weights[: self._count] @ project(self._rows, used, g).reshape(-1, 2, 1)
         return combine(self._rows, used, -self._scale * shares.ravel(), -self._scale, from_base)
 
     def plus(self, factor: float, s: Vector, t: Vector, weights: Weights) -> Self:
-        if self._count == len(self._weights):
-            with uninterrupted():  # H keeps its value, but not in the middle of a fold.
-                self._start_from(self._folded(self._base))
+        self._make_room()
         new = self._twin()
         new._scale *= factor
         if not 1e-30 < new._scale < 1e30:
@@ -69,7 +74,7 @@ class Triangle(Dense):
         return new
 
     def _with_unit_scale(self) -> Self:
-        """Folds reset the scale too, so a triangle is copied here only after a violent rescaling."""
+        """Folds reset the scale too, so only a violent rescaling copies a triangle here."""
         self._base = self._scale * self._base
         self._weights = self._weights.copy()
         self._weights[: self._count] *= self._scale
