@@ -21,6 +21,8 @@ from qnopt.stopping import Reason, Stop, Tolerances
 from qnopt.updates import UpdateRule
 from qnopt.vectors import Mask, Vector, add_multiple, dot
 
+_ROUNDING_EXPLAINS = Reason.STALLED, Reason.WRONG_GRADIENT
+STRUGGLE = 10  # A search with more trials has probably met the rounding of x.
 MAX_RESTARTS = 20
 RESCUES_PER_RESTART = 5  # H learns from the audit's steps, unless it keeps needing them.
 
@@ -77,7 +79,8 @@ class Engine:
         try:
             before = self.state
             while self.state.nit == before.nit:
-                if (stop := self._attempt()) and not self.objective.excuses(stop):
+                stop = self._attempt()
+                if stop and not (stop.reason in _ROUNDING_EXPLAINS and self.objective.coarsen()):
                     return stop
         except BudgetSpent as spent:
             return spent.stop
@@ -103,6 +106,8 @@ class Engine:
         if at_floor(state, line, self.objective, size_squared, has_gtol):
             return self._review(None)
         trial = self.settings.search(line, self._first_trial(line))
+        if line.trials > STRUGGLE and not state.fresh:
+            self.objective.coarsen()
         if trial is None:
             return self._review(line)
         self._commit(self._advanced(state, line, trial, straight))

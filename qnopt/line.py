@@ -28,10 +28,12 @@ class Line:
         self.direction, self.noise = direction, noise
         self.start = Trial(0.0, 0.0, dot(point.g, direction), point)
         self.left_domain = self.fell_to_infinity = False
+        self.trials = 0
         self._resolution: float | None = None
 
     def trial(self, step: float, c1: float = 0.0) -> Trial:
         """A costly gradient is left out where the decrease is less than c1 of the linear one."""
+        self.trials += 1
         _, _, first_slope, origin, _ = self.start
         x = plus_multiple(origin.x, step, self.direction)
         moving, bent = self.direction, False

@@ -64,13 +64,10 @@ class Objective:
             raise BudgetSpent(Stop(Reason.MAXTIME, message))
         self.nfev += evaluations
 
-    def excuses(self, stop: Stop) -> bool:
-        """Whether the rounding of x may explain a failure. If so, it counts from now on."""
-        doubtful = stop.reason in (Reason.STALLED, Reason.WRONG_GRADIENT)
-        if not doubtful or self.precision >= self.x_precision:
-            return False
-        self.precision = self.x_precision
-        return True
+    def coarsen(self) -> bool:
+        """Count the rounding of x from now on. Return whether that changes anything."""
+        finer, self.precision = self.precision, max(self.precision, self.x_precision)
+        return self.precision > finer
 
     def forget(self) -> None:
         """Drop remembered values, because the function has changed."""

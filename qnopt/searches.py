@@ -46,7 +46,7 @@ class Search:
             else:
                 step, low = _advance(low, trial, high, attempt), trial
             if high is not None:
-                if not line.separates(low.step, high.step):
+                if not line.separates(low.step, high.step) or _jumps(low, high):
                     break
                 width = abs(high.step - low.step)
                 if width > 0.66 * widths[0] or not _inside(step, low, high):
@@ -97,6 +97,13 @@ class Search:
 def _if_lower(line: Line, trial: Trial) -> Trial | None:
     """Where no step meets both conditions, as at a kink, a real decrease is worth having."""
     return trial if trial.point.f < line.start.point.f - line.noise else None
+
+
+def _jumps(low: Trial, high: Trial) -> bool:
+    """Whether f rises across a narrow bracket by far more than its slopes can explain."""
+    width = abs(high.step - low.step)
+    explained = width * (abs(low.slope) + abs(high.slope))
+    return width < 0.1 * low.step and high.change - low.change > 100 * explained
 
 
 def _tilted(trial: Trial, slope: float) -> Trial:
