@@ -12,7 +12,10 @@ from qnopt import METHODS
 OURS, PAPERS = RECIPES = "our recipe", "paper's recipe"
 PARTS = ("headline", "ipinn", "table1", "table2", "sweep", "methods")
 SWEEP_POINTS, FIT_POINTS = (1000, 2000, 4000, 10_000), (1000, 2000, 3000, 4000)
-TABLE_ITERATIONS, IPINN_ITERATIONS, METHOD_EVALUATIONS = 2000, 1200, 4000
+IPINN_ITERATIONS, METHOD_EVALUATIONS = 1000, 4000
+NEURON_ITERATIONS = (
+    300_000  # Neurons times iterations: a small network needs more, and each is cheap.
+)
 QUICK_DIVISOR, MOST_SEEDS = 5, 25
 
 Cells = Mapping[Any, list[Settings]]  # For each cell of a table, a run for each seed.
@@ -84,7 +87,9 @@ class Plan:
     ) -> list[Settings]:
         size = {"layers": layers, "width": width, "points": points}
         size |= dict.fromkeys(["initial_points", "boundary_points"], edge // 2)
-        return self._nls(recipe, seeds, size, {"iterations": TABLE_ITERATIONS})
+        return self._nls(
+            recipe, seeds, size, {"iterations": round(NEURON_ITERATIONS // (layers * width), -2)}
+        )
 
     def _nls(self, recipe: str, seeds: int, size: Settings, our_budget: Settings) -> list[Settings]:
         """The paper reports one run of each, so its recipe gets one seed."""

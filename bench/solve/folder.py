@@ -59,6 +59,9 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
 
 def write(folder: Path, problem: Problem, result: Result, summary: dict[str, Any]) -> None:
     """The summary comes last, so it marks a finished run."""
+    if (folder / RESULT).exists() and read_summary(folder)["seconds"] != result.seconds:
+        for name in _FIGURES:  # They show this run at an earlier step.
+            (folder / name).unlink(missing_ok=True)
     save_weights(folder / WEIGHTS, problem, result.x)
     with whole_file(folder / HISTORY) as file:
         table, header = np.column_stack(list(result.history.values())), ",".join(result.history)
