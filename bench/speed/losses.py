@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import astuple
 from functools import partial
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import autograd.numpy as anp
@@ -64,6 +65,9 @@ CASES = [
 
 
 def measure(quick: bool) -> Iterator[Row]:
+    for peer in ("jax", "torch"):
+        if not find_spec(peer):
+            raise ModuleNotFoundError(f"timing the losses needs {peer}", name=peer)
     command = [sys.executable, "-m", "bench.speed.losses", *["quick"] * quick]
     environment = os.environ | KEEP_FREED_MEMORY
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as child:
