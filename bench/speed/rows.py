@@ -18,7 +18,9 @@ class Row:
 
     @property
     def ratio(self) -> float:
-        return self.theirs / self.ours
+        if self.ours == self.theirs:
+            return 1.0
+        return self.theirs / self.ours if self.ours else float("inf")
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -1,0 +1,79 @@
+"""NIST's certified nonlinear regressions, read from a folder of the Statistical Reference Datasets.
+
+The .dat files are at https://www.itl.nist.gov/div898/strd/nls/nls_main.shtml.
+"""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import autograd.numpy as anp
+import numpy as np
+from autograd import value_and_grad
+
+from qnopt.vectors import Vector
+
+_OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.Pow: operator.pow,
+    ast.USub: operator.neg,
+}
+_NAMES = {"pi": np.pi} | {
+    name: getattr(anp, name) for name in ("exp", "log", "sin", "cos", "arctan")
+}
+
+
+class Fit(NamedTuple):
+    value_and_grad: Callable[[Vector], tuple[float, Vector]]
+    start: Vector
+    certified: float  # The least sum of squares.
+
+
+def fits(folder: Path) -> Iterator[Fit]:
+    """Each file from both of its starts."""
+    paths = sorted(folder.glob("*.dat"))
+    if not paths:
+        raise ValueError(f"{folder} holds none of NIST's .dat files")
+    for path in paths:
+        try:
+            yield from _read(path.read_text())
+        except (IndexError, KeyError, SyntaxError, ValueError) as error:
+            raise ValueError(f"{path} is not one of NIST's regression files: {error!r}") from error
+
+
+def _read(text: str) -> list[Fit]:
+    left, right = re.findall(r"^\s*(y|log\[y\])\s*=(.*?)\+\s*e\s*$", text, re.M | re.S)[0]
+    formula = " ".join(f"{left} - ({right})".split()).replace("[", "(").replace("]", ")")
+    residual = ast.parse(formula, mode="eval").body
+    table = np.loadtxt(re.findall(r"^\s*b\d+\s*=(.*)$", text, re.M))
+    header, *lines = text.rpartition("Data:")[2].splitlines()
+    known = _NAMES | dict(zip(header.split(), np.loadtxt(lines).T, strict=True))
+
+    def sum_of_squares(b: Vector) -> Any:
+        parameters = {f"b{i + 1}": b[i] for i in range(len(table))}
+        return anp.sum(_evaluate(residual, known | parameters) ** 2)
+
+    sum_of_squares(table[:, 0])
+    certified = float(re.findall(r"Residual Sum of Squares:(.*)", text)[0])
+    return [Fit(value_and_grad(sum_of_squares), start, certified) for start in table.T[:2].copy()]
+
+
+def _evaluate(node: ast.expr, names: dict[str, Any]) -> Any:
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.Name(name):
+            return names[name]
+        case ast.UnaryOp(op, operand):
+            return _OPERATORS[type(op)](_evaluate(operand, names))
+        case ast.BinOp(left, op, right):
+            return _OPERATORS[type(op)](_evaluate(left, names), _evaluate(right, names))
+        case ast.Call(ast.Name(name), [argument]):
+            return names[name](_evaluate(argument, names))
+    raise ValueError(f"cannot evaluate {ast.unparse(node)}")
