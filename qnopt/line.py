@@ -28,7 +28,7 @@ class Line:
         self.direction, self.noise = direction, noise
         self.start = Trial(0.0, 0.0, dot(point.g, direction), point)
         self.left_domain = self.fell_to_infinity = False
-        self.trials = 0
+        self.boxed, self.trials = box is not None, 0
         self._resolution: float | None = None
 
     def trial(self, step: float, c1: float = 0.0) -> Trial:

@@ -76,13 +76,14 @@ class Run:
             raise self._checkpoint.foreign("is at a point outside these bounds")
         objective.restore(state.origin, state.steps)
         f = objective.value(point.x)
-        objective.forget()
-        if not isclose(f, point.f, rel_tol=objective.precision**0.4, abs_tol=state.noise):
+        rounding = objective.precision * abs(self.records[0][0] if self.records else point.f)
+        if not isclose(f, point.f, rel_tol=objective.precision**0.4, abs_tol=rounding):
             difference = f"belongs to another objective: its loss was {point.f!r} and is now {f!r}"
             raise self._checkpoint.foreign(difference)
+        objective.forget()
         objective.nfev, objective.njev = state.nfev, state.njev
         self._began -= self.records[-1][-1] if self.records else 0
-        return self.engine.resume(point, state)
+        return self.engine.resume(point._replace(f=f), state)
 
     def iterate(self, maxiter: float, observers: Sequence[Observer]) -> Stop:
         engine = self.engine

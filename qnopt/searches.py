@@ -43,8 +43,8 @@ class Search:
                 step, high = _retreat(_tilted(low, tilt), _tilted(trial, tilt), attempt), trial
             elif trial.slope * low.slope < 0:
                 step, low, high = _between(low, trial), trial, low
-            else:
-                step, low = _advance(low, trial, high, attempt), trial
+            else:  # A long leap can land on a far plateau, except in a box.
+                step, low = _advance(low, trial, high, attempt + line.boxed), trial
             if high is not None:
                 if not line.separates(low.step, high.step) or _jumps(low, high):
                     break
@@ -153,7 +153,7 @@ def _advance(low: Trial, trial: Trial, high: Trial | None, attempt: int) -> floa
     elif high is not None:
         return _cubic(trial, high)
     if high is None:  # The limit grows, so that a badly scaled step is mended in a few trials.
-        return trial.step + span * min(max(*reaches, 1.1), 4.0 ** min(attempt + 2, 6))
+        return trial.step + span * min(max(*reaches, 1.1), 4.0 ** min(attempt + 1, 6))
     return trial.step + span * min(*reaches, 0.66 * (high.step - trial.step) / span)
 
 

@@ -22,13 +22,26 @@ from qnopt.vectors import Vector
 Small = tuple[Callable[[Vector], Any], Callable[[Vector], Vector], Vector]
 
 
+def _rosenbrock(x: Vector) -> Any:
+    """SciPy's own costs more than an iteration does."""
+    across, along = x[1:] - x[:-1] ** 2, 1 - x[:-1]
+    return 100 * (across @ across) + along @ along
+
+
+def _rosenbrock_gradient(x: Vector) -> Vector:
+    across, gradient = x[1:] - x[:-1] ** 2, np.zeros(len(x))
+    gradient[:-1] = -400 * x[:-1] * across - 2 * (1 - x[:-1])
+    gradient[1:] += 200 * across
+    return gradient
+
+
 def _small_problems(n: int) -> list[Small]:
     """Rosenbrock's function, a random quadratic and a logistic regression."""
     rng = np.random.default_rng(n)
     root, b, data = (rng.standard_normal(shape) for shape in [(2 * n, n), n, (5 * n + 20, n)])
     Q = root.T @ root
     return [
-        (scipy.optimize.rosen, scipy.optimize.rosen_der, np.resize([-1.2, 1.0], n)),
+        (_rosenbrock, _rosenbrock_gradient, np.resize([-1.2, 1.0], n)),
         (lambda x: x @ Q @ x / 2 - b @ x, lambda x: Q @ x - b, np.zeros(n)),
         (
             lambda x: np.logaddexp(0, data @ x).sum(),
