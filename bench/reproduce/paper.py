@@ -15,15 +15,14 @@ HEADLINE: Settings = {
     "initial_points": 600,
     "boundary_points": 600,
 }
-HEADLINE_SECONDS = 8175
 OUR_HEADLINE: Settings = {"iterations": 3600}
 
 # The paper gives no counts of steps, so those are our choice.
 RECIPE: Settings = {
     "slopes": True,
-    "adam": 1000,
+    "adam": 500,
     "method": "l-bfgs",
-    "iterations": 4000,
+    "iterations": 3500,
     "redraw": 0,
 }
 

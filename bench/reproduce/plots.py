@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from bench.reproduce import paper
-from bench.reproduce.plan import FIT_POINTS, OURS, PAPERS
+from bench.reproduce.plan import FIT_POINTS, IPINN, OURS, PINN
 from bench.reproduce.runs import median_error
 from bench.reproduce.tables import Finished
 from problems import figures
@@ -16,7 +16,7 @@ Named = Iterator[tuple[str, Figure]]
 
 
 def headline(cells: Finished) -> Named:
-    for recipe, word in (OURS, "ours"), (PAPERS, "paper"):
+    for recipe, word in (OURS, "ours"), (IPINN, "paper"):
         run = cells[recipe][0]
         for name, figure in figures.every(run.problem, run.x, run.history):
             yield f"headline-{word}-{name}", figure
@@ -25,12 +25,12 @@ def headline(cells: Finished) -> Named:
 def ipinn(cells: Finished) -> Named:
     figure = Figure((10, 3.6), layout="constrained")
     left, right = figure.subplots(1, 2)
-    for (recipe, name), [run] in cells.items():
-        history, label = run.history, f"{name}, {recipe}"
+    for label, [run] in cells.items():
+        history = run.history
         left.semilogy(history["step"], history["loss"] - history["slope recovery"], linewidth=1)
         right.semilogy(history["step"], history["error modulus"], linewidth=1, label=label)
     for axes, measure in (left, "loss without slope recovery"), (right, "error of the modulus"):
-        change = cells[PAPERS, "PINN"][0].recipe.adam
+        change = cells[PINN][0].recipe.adam
         axes.axvline(change, color="grey", linestyle=":", label="Adam gives way to L-BFGS")
         axes.set(xlabel="step", ylabel=measure)
     figure.legend(*right.get_legend_handles_labels(), loc="outside right upper", fontsize="small")
@@ -58,7 +58,7 @@ def methods(cells: Finished) -> Named:
 
 def _errors_by_points(cells: Finished) -> Figure:
     figure = Figure((10, 3.6), layout="constrained")
-    for axes, recipe in zip(figure.subplots(1, 2, sharey=True), (PAPERS, OURS), strict=True):
+    for axes, recipe in zip(figure.subplots(1, 2, sharey=True), (PINN, OURS), strict=True):
         for width in sorted({key[2] for key in cells}):
             counts = [points for r, points, w in cells if (r, w) == (recipe, width)]
             errors = [median_error(cells[recipe, points, width]) for points in counts]
@@ -75,7 +75,7 @@ def _fits(cells: Finished) -> Figure:
     panels = figure.subplots(1, len(FIT_POINTS), sharey=True)
     cut = cuts.Cut({"x": np.linspace(-np.pi, np.pi, 401)}, {"t": 0.0})
     for axes, points in zip(panels, FIT_POINTS, strict=True):
-        for recipe, style in (PAPERS, "-"), (OURS, "--"):
+        for recipe, style in (PINN, "-"), (OURS, "--"):
             [run] = cells[recipe, points, paper.WIDTHS[0]]
             found = cuts.values(run.problem, run.x, cut)
             axes.plot(cut.running["x"], found.network["modulus"], style, label=recipe)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench.reproduce import paper
-from bench.reproduce.plan import OURS, PAPERS
+from bench.reproduce.plan import OURS
 from bench.reproduce.runs import Run, median_error
 
 Finished = Mapping[Any, list[Run]]
@@ -27,8 +27,7 @@ def headline(cells: Finished) -> Table:
     problem = cells[OURS][0].problem
     published = problem.equation.published
     rows = [["published", *(f"{published[name]:.2e}" for name in QUANTITIES), "", ""]]
-    for recipe in PAPERS, OURS:
-        runs = cells[recipe]
+    for recipe, runs in cells.items():
         passing = np.median([_step_passing(run, published["modulus"]) for run in runs])
         passed = f"{passing:,.0f}" if passing < np.inf else "never"
         rows.append([recipe, *_errors(runs), _steps(runs), passed])
@@ -37,13 +36,13 @@ def headline(cells: Finished) -> Table:
 
 
 def ipinn(cells: Finished) -> Table:
-    rows = []
-    for name, published in ("PINN", paper.PINN), ("IPINN", paper.IPINN):
-        rows.append([name, "published", *(f"{published[q]:.2e}" for q in QUANTITIES), ""])
-        for recipe in PAPERS, OURS:
-            rows.append([name, recipe, *_errors(cells[recipe, name]), _steps(cells[recipe, name])])
-    title = "PINN against IPINN: {layers}×{width}".format(**cells[OURS, "PINN"][0].problem.settings)
-    return Table(title, ["", "", *QUANTITIES, "steps"], rows)
+    rows = [
+        [f"published {name}", *(f"{published[quantity]:.2e}" for quantity in QUANTITIES), ""]
+        for name, published in (("PINN", paper.PINN), ("IPINN", paper.IPINN))
+    ]
+    rows += [[recipe, *_errors(runs), _steps(runs)] for recipe, runs in cells.items()]
+    title = "PINN against IPINN: {layers}×{width}".format(**cells[OURS][0].problem.settings)
+    return Table(title, ["", *QUANTITIES, "steps"], rows)
 
 
 def table1(cells: Finished) -> Table:
@@ -78,7 +77,7 @@ def _grid(title: str, cells: Finished, published: Callable[[int, int], float] | 
     for down in downs:
         block = [
             [recipe, *(_cell(cells.get((recipe, down, across))) for across in acrosses)]
-            for recipe in (PAPERS, OURS)
+            for recipe in dict.fromkeys(key[0] for key in cells)
         ]
         if published:
             ratios = (published(down, a) / median_error(cells[OURS, down, a]) for a in acrosses)

@@ -36,6 +36,7 @@ _RECIPE_OPTIONS = {
     "adam_rate": (float, "Adam's learning rate"),
     "redraw": (int, "steps between draws of the points; 0 keeps them fixed"),
     "focus": (float, "the share of redrawn points that follow the residual"),
+    "doubling": (int, "steps in which the redrawn points double in number, up to 16 times"),
     "line_search": (str, "strong-wolfe, wolfe or exact"),
     "memory": (int, "pairs kept by l-bfgs"),
     "tolerance": (float, "success needs fresh mean squares below this share of their scales"),
@@ -49,7 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, metavar="DIR", help="default: results/NAME, then results/NAME-2, ..."
     )
     parser.add_argument(
-        "--overwrite", action="store_true", help="delete the folder's earlier run and start afresh"
+        "--overwrite", action="store_true", help="delete the run in --out and start afresh"
     )
     parser.add_argument(
         "--preset",
@@ -71,6 +72,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """The exit status is 0 if the equation was solved, and 1 if the run ended otherwise."""
+    if arguments.overwrite and not arguments.out:
+        raise ValueError("--overwrite needs --out, to name the folder whose run is to be deleted")
     given = {name: value for name, value in vars(arguments).items() if value is not None}
     chosen = PRESETS.get(arguments.preset, {}) | given
     problem = problems.get(
@@ -85,7 +88,7 @@ def run(arguments: argparse.Namespace) -> int:
             with folders.claimed(folder, arguments.overwrite):
                 return _solve(console, problem, how, folder, not arguments.no_figures)
         except AnotherRun as error:
-            if arguments.out or arguments.overwrite:
+            if arguments.out:
                 advice = "Give another --out, or --overwrite once that run is over and not wanted."
                 raise ValueError(f"{error}. {advice}") from error
     raise AssertionError("the default folders never run out")
@@ -94,12 +97,13 @@ def run(arguments: argparse.Namespace) -> int:
 def _solve(
     console: Console, problem: problems.Problem, how: Recipe, folder: Path, draw: bool
 ) -> int:
+    checkpoint = folder / folders.CHECKPOINT
     try:
         with progress(console, folder, how.adam + how.iterations) as show:
-            checkpoint = folder / folders.CHECKPOINT
             result = problems.train(problem, checkpoint=checkpoint, callback=show, **vars(how))
     except KeyboardInterrupt:
-        console.print(f"The run is saved in {folder}. The same command goes on from there.")
+        if checkpoint.exists():
+            console.print(f"The run is saved in {folder}. The same command goes on from there.")
         raise
     summary = report.summary(problem, result)
     folders.write(folder, problem, result, summary)

@@ -59,9 +59,7 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
 
 def write(folder: Path, problem: Problem, result: Result, summary: dict[str, Any]) -> None:
     """The summary comes last, so it marks a finished run."""
-    if (folder / RESULT).exists() and read_summary(folder)["seconds"] != result.seconds:
-        for name in _FIGURES:  # They show this run at an earlier step.
-            (folder / name).unlink(missing_ok=True)
+    _set_aside_shorter_run(folder, result)
     save_weights(folder / WEIGHTS, problem, result.x)
     with whole_file(folder / HISTORY) as file:
         table, header = np.column_stack(list(result.history.values())), ",".join(result.history)
@@ -90,3 +88,17 @@ def read_history(folder: Path) -> dict[str, np.ndarray]:
 def draw(folder: Path, problem: Problem, result: Result) -> None:
     for name, figure in figures.every(problem, result.x, result.history):
         figures.save(figure, folder / f"{name}.png")
+
+
+def _set_aside_shorter_run(folder: Path, result: Result) -> None:
+    """A run that was given a larger budget keeps what it reported before."""
+    if not (folder / RESULT).exists():
+        return
+    earlier = read_summary(folder)
+    steps = earlier["adam_steps"] + earlier["iterations"]
+    if steps != result.adam_steps + result.iterations:
+        aside = folder / f"step-{steps}"
+        aside.mkdir(exist_ok=True)
+        for name in reversed(contents(folder)):
+            if name != CHECKPOINT:
+                (folder / name).replace(aside / name)

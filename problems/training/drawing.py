@@ -11,13 +11,15 @@ LEAST_JUDGING_POINTS = 2**16
 _CANDIDATES, _CONDITIONS, _JUDGING = range(1, 4)
 
 
-def interior(problem: Problem, x: Array, number: int, focus: float) -> tuple[Array, float]:
+def interior(
+    problem: Problem, x: Array, number: int, count: int, focus: float
+) -> tuple[Array, float]:
     """A round's interior points, and the mean squared residual on points not yet trained on.
 
     A share `focus` is picked with a probability proportional to the residual (Wu et al., 2023).
     The rest are a Latin hypercube, so no part of the domain goes unwatched.
     """
-    rng, count = _stream(problem, _CANDIDATES, number), problem.settings["points"]
+    rng = _stream(problem, _CANDIDATES, number)
     candidates = problem.sample(min(CANDIDATES_PER_POINT * count, MOST_POINTS), rng)
     with np.errstate(all="ignore"):
         sizes = problem.residual_size(x, candidates)

@@ -7,8 +7,11 @@ from numbers import Real
 from typing import Any
 
 from problems.problem import Problem
+from problems.settings import MOST_POINTS
 from qnopt.methods import Method, choose_method
 from qnopt.options import read_options
+
+MOST_DOUBLINGS = 4
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,15 @@ class Recipe:
     adam_rate: float = 1e-3
     redraw: int = 200  # Steps between draws of the points; 0 keeps the first points.
     focus: float = 0.5  # The share of redrawn points that follow the residual.
+    doubling: int = 0  # Steps in which the redrawn points double in number; 0 is never.
     line_search: str = "strong-wolfe"
     memory: int = 50  # Pairs kept by L-BFGS.
     tolerance: float = 1e-5  # Success needs mean squares below this share of their scales.
+
+    def points(self, first: int, step: int) -> int:
+        """How many interior points to draw at a step, in a run that began with `first`."""
+        doublings = min(step / self.doubling, MOST_DOUBLINGS) if self.doubling else 0
+        return min(round(first * 2**doublings), MOST_POINTS)
 
     def plain(self) -> dict[str, Any]:
         """As JSON data."""
@@ -32,7 +41,7 @@ class Recipe:
 
 
 _RANGES: dict[str, tuple[type, float, float]] = {
-    **dict.fromkeys(["iterations", "adam", "redraw"], (int, 0, math.inf)),
+    **dict.fromkeys(["iterations", "adam", "redraw", "doubling"], (int, 0, math.inf)),
     **dict.fromkeys(["evaluations", "memory"], (int, 1, math.inf)),
     **dict.fromkeys(["adam_rate", "tolerance"], (float, 0, math.inf)),
     "focus": (float, 0, 1),

@@ -66,6 +66,10 @@ class Trainer:
             self._redraw()
         if self.adam.steps < self.recipe.adam:
             point = self.objective(self.x)
+            if not point.finite:
+                raise ValueError(
+                    f"the loss is not finite at Adam's step {self.steps:,}: lower adam_rate"
+                )
             self.x, position.loss = self.adam.step(self.x, point.g), point.f
             return
         stop = (self.state is None and self._start()) or self._engine.step()
@@ -87,8 +91,9 @@ class Trainer:
         position = self.position
         position.stops *= bool(position.halt)
         position.round, position.round_began, position.halt = position.round + 1, self.steps, ""
+        count = self.recipe.points(self.problem.settings["points"], self.steps)
         inside, position.fresh_residual = drawing.interior(
-            self.problem, self.x, position.round, self.recipe.focus
+            self.problem, self.x, position.round, count, self.recipe.focus
         )
         self.current = drawing.for_round(self.problem, position.round, inside)
         self.objective.forget()

@@ -95,7 +95,7 @@ def test_curvature_survives_a_redraw(heat):
         return qnopt.minimize(problem.value_and_grad, x, jac=True, options=options)
 
     first = minimize(heat, heat.x0, maxiter=50)
-    redrawn = drawing.for_round(heat, 1, drawing.interior(heat, first.x, 1, 0.5)[0])
+    redrawn = drawing.for_round(heat, 1, drawing.interior(heat, first.x, 1, 200, 0.5)[0])
     second = minimize(redrawn, first.x, maxiter=10, state=first.state)
     np.testing.assert_allclose(problems.train(heat, iterations=60).x, second.x, atol=1e-7)
 
@@ -106,10 +106,17 @@ def test_points_gather_where_the_residual_is_large(focus):
         domain={"x": (0, 1)}, residual=lambda x, u_x: u_x - 1e6 * anp.exp(-1e2 * (x - 0.7) ** 2)
     )
     problem = problems.get(bump, layers=1, width=4, points=1000)
-    points, _ = drawing.interior(problem, problem.x0, 1, focus)
+    points, _ = drawing.interior(problem, problem.x0, 1, 1000, focus)
     assert len(np.unique(points)) == 1000
     share = np.mean(np.abs(points - 0.7) < 0.2)
     assert share == pytest.approx(focus + (1 - focus) * 0.4, abs=0.03)
+
+
+@pytest.mark.parametrize(("doubling", "count"), [(0, 200), (100, 400), (1, 3200)])
+def test_points_can_grow_in_number(heat, tmp_path, doubling, count):
+    problems.train(heat, checkpoint=tmp_path / "run.npz", iterations=101, doubling=doubling)
+    with np.load(tmp_path / "run.npz") as saved:
+        assert len(saved["interior"]) == count
 
 
 def test_a_budget_of_evaluations_ends_the_run(heat):
@@ -135,6 +142,7 @@ def test_a_residual_that_is_nan_between_the_first_points_is_named():
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
+        ({"adam": 50, "adam_rate": 1e200}, "lower adam_rate"),
         ({"iteration": 5}, "no training setting 'iteration'"),
         ({"iterations": -1}, "iterations must be a whole number"),
         ({"adam": 2.5}, "adam must be a whole number"),

@@ -68,6 +68,7 @@ def test_kp_has_a_table_of_values_at_several_times():
 def test_each_other_run_gets_its_own_default_folder(heat_file):
     for seed in 0, 1, 0, 1:
         solve(heat_file, "--seed", seed, "--no-figures")
+    assert solve(heat_file, "--seed", 1, "--overwrite") == 2
     assert sorted(path.name for path in Path("results").iterdir()) == ["heat", "heat-2"]
     assert [result_in(f"results/{n}")["settings"]["seed"] for n in ("heat", "heat-2")] == [0, 1]
 
@@ -89,13 +90,15 @@ def test_a_named_folder_changes_hands_only_when_told(heat_file, capsys):
     assert Path("out/notes.txt").read_text() == "mine"
 
 
-def test_a_longer_run_leaves_no_figure_of_the_shorter_one(heat_file):
+def test_a_longer_run_sets_the_shorter_ones_results_aside(heat_file):
     solve(heat_file, "--out", "out", "--iterations", 50, "--no-figures")
     Path("out/maps.png").touch()
     solve(heat_file, "--out", "out", "--iterations", 50, "--no-figures")
     assert Path("out/maps.png").exists()
     solve(heat_file, "--out", "out", "--no-figures")
     assert not Path("out/maps.png").exists()
+    assert set(files_in("out/step-50")) == {"result.json", "weights.npz", "history.csv", "maps.png"}
+    assert [result_in(folder)["iterations"] for folder in ("out/step-50", "out")] == [50, 400]
 
 
 def test_a_killed_run_goes_on_and_a_live_one_keeps_its_folder(heat_file, heat, capsys):
