@@ -5,16 +5,17 @@ with a step for each variable fitted to its curvature and to the measured noise 
 """
 
 from collections.abc import Callable, Iterable
-from math import inf, sqrt
+from math import inf
 from typing import Any
 
 import numpy as np
 
 from qnopt.bounds import Box
 from qnopt.objective import Objective, Point, without_gradient
-from qnopt.vectors import EPS, Indices, Vector, dot
+from qnopt.vectors import EPS, Indices, Vector, norm
 
 SCHEMES = ("2-point", "3-point", "cs")
+_FITTINGS = 12
 
 Values = Callable[[Iterable[Vector]], Iterable[Any]]
 
@@ -49,7 +50,7 @@ class Differences(Objective):
                 raise ValueError(f"Option {name!r} must be one step or {len(origin)}, none zero.")
         self._typical = np.where(origin == 0, 1.0, np.abs(origin))
         self._least_sizes = 0.1 * self._typical
-        self._steps = steps
+        self._origin, self._steps = origin, steps
         box = self._box
         self._movable = (
             np.arange(len(origin)) if box is None else np.flatnonzero(box.lower < box.upper)
@@ -74,7 +75,7 @@ class Differences(Objective):
         else:
             g[chosen], _ = self._parabola(x, f, chosen, steps)
         self.njev += 1
-        return Point(x, f, g, sqrt(dot(g, g)))
+        return Point(x, f, g, norm(g))
 
     @property
     def _forward(self) -> bool:
@@ -155,32 +156,37 @@ class Differences(Objective):
         if not self._forward:
             return False
         relative = direction / self._step_sizes(point.x)
-        length = sqrt(dot(relative, relative))  # In differencing steps.
+        length = norm(relative)  # In differencing steps.
         return length < 100 or gain < 30 * length * self.precision * abs(point.f)
 
     def sharpen(self, point: Point, noise: float) -> Point | None:
-        """Balance rounding against truncation: h³ = noise · size / curvature."""
+        """Balance rounding against truncation: h³ = noise · length / curvature.
+
+        The curvature is taken to change over a variable's size, or its journey if that is less.
+        """
         if not self.approximate:
             return None
         x, f, sizes = point.x, point.f, self._sizes(point.x)
         steps = self.precision ** (1 / 3) * sizes if self._steps is None else self._steps.copy()
-        longest = 0.1 * np.maximum(sizes, self._typical)  # Even where f ignores a variable.
+        longest = 0.1 * np.maximum(sizes, self._typical).clip(1)  # Even if f ignores the variable.
+        journeys = np.abs(x - self._origin)
         g, pending = np.zeros(len(x)), self._movable
-        for attempt in range(6):
-            h = steps[pending]
+        for attempt in range(_FITTINGS):
+            h, size = steps[pending], sizes[pending]
             g[pending], curvature = self._parabola(x, f, pending, h)
             with np.errstate(all="ignore"):
                 blur = np.sqrt(noise / np.abs(curvature))  # Nothing shorter changes f visibly.
-                best = np.maximum(np.cbrt(blur**2 * sizes[pending]), 5 * blur)
-            unseen = np.abs(curvature) * h**2 <= 10 * noise
+                length = np.minimum(size, np.maximum(journeys[pending], 1e3 * blur))
+                best = np.max([np.cbrt(blur**2 * length), 5 * blur, 1e-10 * length], axis=0)
+                unseen = np.abs(curvature) * h**2 <= 10 * noise
+            longer = np.maximum(30 * h, 1e-9 * (h > size))  # A tiny start may only stand for zero.
             steep = np.abs(g[pending]) * h > 1e3 * noise
-            best = np.where(unseen, np.where(steep, h, 30 * h), best)
-            best = np.where(
-                np.isfinite(curvature), np.maximum(best, 1e-10 * sizes[pending]), h / 30
+            best = np.where(unseen, np.where(steep, h, longer), best)
+            best = np.where(np.isfinite(curvature), best, h / 30).clip(
+                1e-14 * size, longest[pending]
             )
-            best = np.minimum(best, longest[pending])
             again = (best > 5 * h) | (best < h / 5)
-            if attempt == 5 or not again.any():
+            if attempt + 1 == _FITTINGS or not again.any():
                 break
             pending = pending[again]
             steps[pending] = best[again]
@@ -189,4 +195,4 @@ class Differences(Objective):
         self._steps = steps
         self.njev += 1
         self.forget()
-        return Point(x, f, g, sqrt(dot(g, g)))
+        return Point(x, f, g, norm(g))

@@ -13,13 +13,14 @@ from qnopt.floor import assumed_noise, at_floor
 from qnopt.line import Line, Trial
 from qnopt.methods import Method
 from qnopt.objective import BudgetSpent, Objective, Point
+from qnopt.probes import Probes
 from qnopt.scaling import first_diagonal
 from qnopt.searches import Search
 from qnopt.secants import Step
 from qnopt.state import State
 from qnopt.stopping import Reason, Stop, Tolerances
 from qnopt.updates import UpdateRule
-from qnopt.vectors import Mask, Vector, add_multiple, dot
+from qnopt.vectors import Mask, Vector, add_multiple, dot, norm
 
 _ROUNDING_EXPLAINS = Reason.STALLED, Reason.WRONG_GRADIENT
 STRUGGLE = 10  # A search with more trials has probably met the rounding of x.
@@ -49,8 +50,12 @@ class Engine:
 
     def start(self, point: Point, curvature: Curvature, fresh: bool = True) -> Stop | None:
         """Begin at an evaluated point. With `fresh`, the curvature is only the identity."""
-        if fresh and self.settings.method.scaled_start and point.finite:
-            diagonal = first_diagonal(point.x, point.g)
+        if fresh and point.finite:
+            diagonal = (
+                first_diagonal(point.x, point.g) if self.settings.method.scaled_start else None
+            )
+            if 1e-280 < point.gradient_norm < 1e-100 or point.gradient_norm > 1e100:
+                diagonal = np.full(len(point.x), 1 / point.gradient_norm)  # So gᵀHg is in range.
             curvature = curvature if diagonal is None else curvature.restarted(diagonal)
         return self.resume(
             point, State(point, curvature, point.g, point.g, point.x, fresh=fresh), True
@@ -99,7 +104,7 @@ class Engine:
         line = Line(self.objective, point, direction, box, self._noise())
 
         x_squared = dot(point.x, point.x)
-        if x_squared > self._horizon:
+        if x_squared > self._horizon or point.f < -1e290:
             return unbounded(point)
         size_squared = max(x_squared, self._origin_squared)
         has_gtol = self.settings.tolerances.gtol is not None
@@ -117,7 +122,10 @@ class Engine:
         """Expect the last step's decrease again; with nothing to go on, move about a unit."""
         state = self.state
         if state.fresh and state.decrease == inf:
-            return 1.01 * self.settings.longest_first_trial / sqrt(-line.start.slope)
+            length = sqrt(-line.start.slope)  # Of the direction, in the first matrix's units.
+            if not 1e-30 < length < 1e30:  # That matrix may hold the size of f, and no units.
+                length = norm(line.direction)
+            return 1.01 * self.settings.longest_first_trial / length
         expected = 2.02 * state.decrease / -line.start.slope
         return expected if state.fresh else min(expected, self.settings.longest_first_trial)
 
@@ -183,19 +191,20 @@ class Engine:
         state, objective = self.state, self.objective
         if failed and failed.fell_to_infinity:
             return unbounded(state.point)
-        audit = Audit(objective, state.point, self.box, state.origin)
+        probes = Probes(objective, state.point, self.box, state.origin)
         if failed or objective.approximate or state.idle:
-            audit.measure_noise()
-        similar_noise = state.noise / 30 <= audit.noise <= 30 * state.noise
+            probes.measure_noise()
+        similar_noise = state.noise / 30 <= probes.noise <= 30 * state.noise
         if objective.approximate and (
             state.steps is None or (state.decrease < inf and not similar_noise)
         ):
-            point = objective.sharpen(state.point, audit.noise)
+            point = objective.sharpen(state.point, probes.noise)
             if point is not None and point.finite:
-                state = state._replace(steps=objective.steps, noise=audit.noise, decrease=inf)
+                state = state._replace(steps=objective.steps, noise=probes.noise, decrease=inf)
                 self._commit(self._moved(state, point))
                 return None
 
+        audit = Audit(probes)
         outcome = audit.verdict(Search(max_trials=self.settings.search.max_trials))
         if isinstance(outcome, Stop):
             return outcome
@@ -205,9 +214,9 @@ class Engine:
         if not broken and state.rescues % RESCUES_PER_RESTART:
             self._commit(self._advanced(state, line, trial, straight=False))
         elif state.restarts < MAX_RESTARTS:
-            self._commit(self._restarted(state, trial, audit.sizes))
+            self._commit(self._restarted(state, trial, probes.sizes))
         else:
-            return audit.failure(line, f"after {state.restarts} restarts")
+            return audit.dead_end(line, f"after {state.restarts} restarts")
         return None
 
     def _restarted(self, state: State, trial: Trial, sizes: Vector) -> State:

@@ -7,7 +7,7 @@ import numpy as np
 
 from qnopt.bounds import Box
 from qnopt.objective import Objective, Point
-from qnopt.vectors import EPS, Vector, dot, plus_multiple
+from qnopt.vectors import EPS, Vector, dot, norm, plus_multiple
 
 
 class Trial(NamedTuple):
@@ -28,7 +28,7 @@ class Line:
         self.direction, self.noise = direction, noise
         self.start = Trial(0.0, 0.0, dot(point.g, direction), point)
         self.left_domain = self.fell_to_infinity = False
-        self.boxed, self.trials = box is not None, 0
+        self.trials = 0
         self._resolution: float | None = None
 
     def trial(self, step: float, c1: float = 0.0) -> Trial:
@@ -43,13 +43,17 @@ class Line:
             if bent := not inside.all():
                 moving = self.direction * inside
         point = self._objective(x, origin.f + c1 * step * first_slope + 3 * self.noise)
+        if self._box is not None and point.gradient_norm == inf:
+            # A slope that is infinite against a bound, as that of √x is, only holds the variable.
+            g = np.where(np.isinf(point.g) & ~self._box.free(x, point.g), 0.0, point.g)
+            point = Point(x, point.f, g, norm(g))
         change, slope = point.f - origin.f, dot(point.g, moving)
 
         if not (isfinite(change) and isfinite(point.gradient_norm) and isfinite(slope)):
-            if 0 < change < inf or (self._objective.approximate and -1e150 < change <= 0):
+            if 0 < change < inf or (self._objective.approximate and -1e290 < change <= 0):
                 return Trial(step, change, nan, point)
             self.left_domain = True
-            self.fell_to_infinity |= change < -1e150
+            self.fell_to_infinity |= change < -1e290
             return Trial(step, inf, nan, point)
         if abs(change) <= self.noise:  # Rounding hides the change, but the slopes still show it.
             estimate = step * (first_slope + slope) / 2
@@ -58,6 +62,10 @@ class Line:
         if bent and change < 0:  # At a corner of the path the slope jumps, and may never be small.
             slope = min(slope, 0.0)
         return Trial(step, change, slope, point, bent)
+
+    def can_leap(self, step: float) -> bool:
+        """Whether a far longer step is safe. One that dwarfs x may land on a distant plateau."""
+        return self._box is not None or step * norm(self.direction) < norm(self.start.point.x) / 2
 
     def separates(self, a: float, b: float) -> bool:
         """Whether there is another point between two steps."""

@@ -1,14 +1,14 @@
 """The function being minimized, as the engine sees it: counted, budgeted and never asked twice."""
 
 from collections.abc import Callable
-from math import inf, isfinite, nan, sqrt
+from math import inf, isfinite, nan
 from time import perf_counter
 from typing import NamedTuple
 
 import numpy as np
 
 from qnopt.stopping import Reason, Stop
-from qnopt.vectors import EPS, Vector, dot
+from qnopt.vectors import EPS, Vector, norm
 
 
 class Point(NamedTuple):
@@ -92,7 +92,7 @@ class Objective:
         self.spend(1)
         self.njev += 1
         f, g = self._function(x)
-        return Point(x, f, g, sqrt(dot(g, g)))
+        return Point(x, f, g, norm(g))
 
     @property
     def steps(self) -> Vector | None:

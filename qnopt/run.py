@@ -1,7 +1,7 @@
 """A whole run: where it starts, and the limits, records and checkpoints around the engine."""
 
 from collections.abc import Callable, Sequence
-from math import isclose, sqrt
+from math import isclose
 from time import perf_counter
 
 import numpy as np
@@ -14,7 +14,7 @@ from qnopt.objective import BudgetSpent, Point, without_gradient
 from qnopt.options import Options
 from qnopt.state import State
 from qnopt.stopping import Reason, Stop
-from qnopt.vectors import Vector, dot
+from qnopt.vectors import Vector, norm
 
 Observer = Callable[[State], object]
 
@@ -110,9 +110,9 @@ class Run:
         if state.nit == len(self.records):
             return False
         point, gradient = state.point, state.gradient
-        norm = point.gradient_norm if self.engine.box is None else sqrt(dot(gradient, gradient))
+        size = point.gradient_norm if self.engine.box is None else norm(gradient)
         seconds = perf_counter() - self._began
-        self.records.append((point.f, norm, state.step_length, state.nfev, seconds))
+        self.records.append((point.f, size, state.step_length, state.nfev, seconds))
         return True
 
     def save(self) -> None:

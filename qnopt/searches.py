@@ -43,8 +43,8 @@ class Search:
                 step, high = _retreat(_tilted(low, tilt), _tilted(trial, tilt), attempt), trial
             elif trial.slope * low.slope < 0:
                 step, low, high = _between(low, trial), trial, low
-            else:  # A long leap can land on a far plateau, except in a box.
-                step, low = _advance(low, trial, high, attempt + line.boxed), trial
+            else:
+                step, low = _advance(low, trial, high, attempt + line.can_leap(step)), trial
             if high is not None:
                 if not line.separates(low.step, high.step) or _jumps(low, high):
                     break
@@ -121,7 +121,7 @@ def _retreat(low: Trial, trial: Trial, attempt: int) -> float:
         return low.step + span * (0.5 if low.step else 0.3 ** min(attempt + 1, 8))
     descent = low.slope * span
     excess = trial.change - low.change - descent
-    if not excess > 0:
+    if not excess > 0 > descent:
         return nan
     quadratic = -descent / (2 * excess)
     if isnan(trial.slope):

@@ -6,11 +6,12 @@ keeps them on one thread, and long ones to Numba, so that small problems never i
 
 from collections.abc import Callable
 from functools import cache, wraps
+from math import sqrt
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg.blas import daxpy, ddot
+from scipy.linalg.blas import daxpy, ddot, dnrm2
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
@@ -27,6 +28,11 @@ def dot(a: Vector, b: Vector) -> float:
     from qnopt import kernels
 
     return kernels.dot(a, b)
+
+
+def norm(v: Vector) -> float:
+    squared = dot(v, v)
+    return sqrt(squared) if 1e-280 < squared < 1e280 else dnrm2(v)  # Slower, but stays in range.
 
 
 def plus_multiple(a: Vector, factor: float, b: Vector) -> Vector:

@@ -1,5 +1,6 @@
 """Whole calls: small problems, a new process, and each feature at two sizes."""
 
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -9,9 +10,9 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import scipy.optimize
+from matplotlib.figure import Figure
 
 import problems
 import qnopt
@@ -38,7 +39,8 @@ def _rosenbrock_gradient(x: Vector) -> Vector:
 def _small_problems(n: int) -> list[Small]:
     """Rosenbrock's function, a random quadratic and a logistic regression."""
     rng = np.random.default_rng(n)
-    root, b, data = (rng.standard_normal(shape) for shape in [(2 * n, n), n, (5 * n + 20, n)])
+    root, data = rng.standard_normal((2 * n, n)), rng.standard_normal((5 * n + 20, n))
+    b = rng.standard_normal(n)
     Q = root.T @ root
     return [
         (_rosenbrock, _rosenbrock_gradient, np.resize([-1.2, 1.0], n)),
@@ -85,12 +87,18 @@ def _features(
         return lambda: qnopt.minimize(lambda x: function(x)[0], np.ones(n), options={"maxiter": 5})
 
     def checkpointed(n: int) -> Callable[[], object]:
-        path = folder / "run"
-        return lambda: (run(n, options={"checkpoint": path})(), path.unlink())
+        paths = (folder / f"run-{n}-{number}" for number in itertools.count())
+        return lambda: run(n, options={"checkpoint": next(paths)})()
 
     def plot(count: int) -> Callable[[], object]:
         history = run(2000, method="l-bfgs", options={"maxiter": count})().history
-        return lambda: (history.plot().figure.savefig(folder / "plot.png"), plt.close())
+
+        def draw() -> None:
+            figure = Figure()
+            history.plot(ax=figure.subplots())
+            figure.savefig(folder / "plot.png")
+
+        return draw
 
     def predict(count: int) -> Callable[[], object]:
         wave, points = problems.get("nls"), np.random.default_rng(0).uniform(-1, 1, (count, 2))

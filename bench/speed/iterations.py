@@ -33,7 +33,7 @@ def bowl(n: int) -> Callable[[Vector], tuple[float, Vector]]:
 def iteration_time(
     minimize: Callable[..., Any], n: int, skip: int, count: int, **given: Any
 ) -> float:
-    """Seconds an iteration, with its evaluations, over `count` iterations after the first `skip`."""
+    """Seconds an iteration, with its evaluations, over `count` of them after the first `skip`."""
     stamps: list[float] = []
 
     def stamp(intermediate_result: Any) -> None:

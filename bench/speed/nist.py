@@ -1,7 +1,4 @@
-"""NIST's certified nonlinear regressions, read from a folder of the Statistical Reference Datasets.
-
-The .dat files are at https://www.itl.nist.gov/div898/strd/nls/nls_main.shtml.
-"""
+"""NIST's certified nonlinear regressions (Statistical Reference Datasets), from its .dat files."""
 
 import ast
 import operator

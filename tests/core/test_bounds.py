@@ -66,3 +66,11 @@ def test_a_function_that_is_infinite_on_its_bound():
         result = qnopt.minimize(lambda x: np.sum(90 * x - np.log(x)), [1, 2], bounds=[(0, None)])
     assert result.success
     assert_allclose(result.x, 1 / 90, rtol=1e-6)
+
+
+def test_a_minimum_on_a_bound_where_the_slope_is_infinite():
+    with np.errstate(divide="ignore"):
+        result = qnopt.minimize(
+            lambda x: (np.sqrt(x).sum(), 0.5 / np.sqrt(x)), [1, 2], jac=True, bounds=[(0, None)]
+        )
+    assert result.success and result.fun == 0

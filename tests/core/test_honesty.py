@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import approx_fprime
 
 import qnopt
 
@@ -27,6 +28,8 @@ def solve(value_and_grad, x0, exact=True, **given):
         (1e12, 0, 1),
         (1e-60, 0, 1),
         (1e60, 0, 1),
+        (1e-200, 0, 1),
+        (1e200, 0, 1),
         (1, 1e5, 1),
         (1, 0, 1e-9),
         (1, 0, 1e9),
@@ -45,7 +48,7 @@ def test_scale_offset_and_units_leave_the_answer(method, exact, factor, constant
 
 
 def test_an_exact_gradient_sees_past_a_huge_constant(banana):
-    result = solve(lambda x: (banana(x)[0] + 1e11, banana(x)[1]), START)
+    result = solve(lambda x: (banana(x)[0] + 1e16, banana(x)[1]), START)
     assert result.success
     assert_allclose(result.x, MINIMUM, rtol=1e-6)
 
@@ -177,3 +180,35 @@ def test_a_start_at_the_minimum_or_on_a_plain(exact, banana):
     assert np.allclose(solve(banana, MINIMUM, exact).x, MINIMUM)
     assert solve(banana, MINIMUM, exact).success
     assert solve(lambda x: (7.0, np.zeros(3)), START, exact).success
+
+
+@with_and_without_gradient
+@pytest.mark.parametrize("shift", [1e6, 1e9])
+def test_variables_far_from_zero(exact, shift, banana):
+    result = solve(lambda x: banana(x - shift), START + shift, exact)
+    assert result.success
+    assert_allclose(result.x - shift, MINIMUM, rtol=1e-3)
+
+
+@with_and_without_gradient
+@pytest.mark.parametrize("x0", [[1e-20, 1e-300, 1e-12], [1e-10, 1, 1]])
+def test_a_tiny_start_that_stands_for_zero(exact, x0, banana):
+    result = solve(banana, x0, exact)
+    assert result.success
+    assert_allclose(result.x, MINIMUM, rtol=1e-5)
+
+
+def test_a_gradient_that_the_caller_differenced_is_good_enough(banana):
+    result = solve(lambda x: (banana(x)[0], approx_fprime(x, lambda z: banana(z)[0])), START)
+    assert result.success
+    assert_allclose(result.x, MINIMUM, rtol=1e-3)
+
+
+def test_the_edge_of_a_flat_minimum_is_a_success():
+    result = qnopt.minimize(lambda x: np.sum(np.maximum(0, 2 - x) ** 2), START)
+    assert result.success and result.fun < 1e-16
+
+
+def test_pure_noise_is_no_success():
+    rng = np.random.default_rng(0)
+    assert not qnopt.minimize(lambda x: rng.random(), START).success
