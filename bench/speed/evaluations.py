@@ -55,7 +55,8 @@ def _costs(problem: Problem, solvers: list[str]) -> dict[str, float]:
     runs = {solver: _values(solver, problem) for solver in solvers}
     least = min(map(min, runs.values())) if problem[3] is None else problem[3]
     goal = least + 1e-7 * (runs["qnopt"][0] - least)
-    return {name: min(np.flatnonzero(run <= goal) + 1, default=inf) for name, run in runs.items()}
+    hits = {name: np.flatnonzero(run <= goal).tolist() for name, run in runs.items()}
+    return {name: min(found, default=inf) + 1 for name, found in hits.items()}
 
 
 def _compare(
