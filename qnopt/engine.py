@@ -22,6 +22,8 @@ from qnopt.stopping import Reason, Stop, Tolerances
 from qnopt.updates import UpdateRule
 from qnopt.vectors import Mask, Vector, add_multiple, dot, norm
 
+Projected = tuple[Vector, Mask | None]  # A gradient less its held entries, and the free variables.
+
 _ROUNDING_EXPLAINS = Reason.STALLED, Reason.WRONG_GRADIENT
 STRUGGLE = 10  # A search with more trials has probably met the rounding of x.
 MAX_RESTARTS = 20
@@ -51,17 +53,12 @@ class Engine:
     def start(self, point: Point, curvature: Curvature, fresh: bool = True) -> Stop | None:
         """Begin at an evaluated point. With `fresh`, the curvature is only the identity."""
         if fresh and point.finite:
-            diagonal = (
-                first_diagonal(point.x, point.g) if self.settings.method.scaled_start else None
-            )
-            if 1e-280 < point.gradient_norm < 1e-100 or point.gradient_norm > 1e100:
-                diagonal = np.full(len(point.x), 1 / point.gradient_norm)  # So gᵀHg is in range.
+            diagonal = first_diagonal(point.x, point.g, self.settings.method.scaled_start)
             curvature = curvature if diagonal is None else curvature.restarted(diagonal)
-        return self.resume(
-            point, State(point, curvature, point.g, point.g, point.x, fresh=fresh), True
-        )
+        state = State(point, curvature, point.g, point.g, point.x, fresh=fresh)
+        return self.resume(point, self._moved(state, point))
 
-    def resume(self, point: Point, state: State, changed: bool = False) -> Stop | None:
+    def resume(self, point: Point, state: State) -> Stop | None:
         """Go on from `point`, evaluated on today's objective, with the curvature of `state`.
 
         No pair is formed between the two, so the objective may have changed.
@@ -69,7 +66,7 @@ class Engine:
         old = state.point
         gradient, free = self._projected(point)
         same = point.f == old.f and np.array_equal(point.x, old.x)
-        if changed or not (same and np.array_equal(gradient, state.gradient)):
+        if not (same and np.array_equal(gradient, state.gradient)):
             state = self._moved(state, point)._replace(decrease=inf, noise=0.0)
         self._commit(state._replace(free=free))
         self._origin_squared = dot(state.origin, state.origin)
@@ -129,38 +126,45 @@ class Engine:
         expected = 2.02 * state.decrease / -line.start.slope
         return expected if state.fresh else min(expected, self.settings.longest_first_trial)
 
-    def _advanced(self, state: State, line: Line, trial: Trial, straight: bool) -> State:
-        """The state after an accepted step, with H updated unless the curvature is not positive."""
+    def _pair(
+        self, state: State, line: Line, trial: Trial, straight: bool, after: Projected
+    ) -> tuple[Pair | None, bool]:
+        """The step's secant pair, if its curvature is positive, and whether u was guarded."""
         method, point = self.settings.method, trial.point
-        gradient, free = self._projected(point)
-        g, g_next = state.gradient, gradient
-        if state.free is not None and not np.array_equal(free, state.free):  # type: ignore[arg-type]
+        g, (g_after, free) = state.gradient, after
+        g_next = g_after
+        if free is not None and state.free is not None and not np.array_equal(free, state.free):
             g_next = point.g * state.free  # A pair belongs to the variables that were free for it.
         s = point.x - state.point.x if trial.bent else trial.step * line.direction
         y = g_next - g
         sy, sg = dot(s, y), dot(s, g) if trial.bent else trial.step * line.start.slope
+
         decrease = state.point.f - point.f
         visible = decrease > 100 * line.noise
         secant = method.secant(Step(sy, sg, decrease if visible else None, self.settings.u_guard))
+        sy = secant.y * sy + secant.g * sg
+        if not sy > max(-1e-12 * sg, 1e-290):
+            return None, secant.guarded
         if secant.y != 1:
             y *= secant.y
         if secant.g:
             y = add_multiple(y, secant.g, g)
-        sy = secant.y * sy + secant.g * sg
+        sBs = -trial.step * sg if straight and not trial.bent else None
+        first = state.fresh and (method.scaled_start or state.restarts > 0)
+        pair = Pair(s, y, sy, secant, g, g_next, g_after, state.direction, sBs, first)
+        return pair, secant.guarded
 
-        updated = None
-        if sy > max(-1e-12 * sg, 1e-290):
-            sBs = -trial.step * sg if straight and not trial.bent else None
-            first = state.fresh and (method.scaled_start or state.restarts > 0)
-            pair = Pair(s, y, sy, secant, g, g_next, gradient, state.direction, sBs, first)
-            rule = (
-                method.update
-                if state.free is None or state.free.all()
-                else _within_dfp(method.update)
-            )
-            updated = state.curvature.updated(pair, rule)
+    def _advanced(self, state: State, line: Line, trial: Trial, straight: bool) -> State:
+        """The state after an accepted step."""
+        point, rule = trial.point, self.settings.method.update
+        gradient, free = after = self._projected(point)
+        if state.free is not None and not state.free.all():
+            rule = _within_dfp(rule)
+        pair, guarded = self._pair(state, line, trial, straight, after)
+        updated = None if pair is None else state.curvature.updated(pair, rule)
         curvature, direction = updated or (state.curvature, state.curvature.direction(gradient))
 
+        decrease = state.point.f - point.f
         gain = -line.start.slope
         progressed = decrease > line.noise or gain < state.least_gain / 2
         return State(
@@ -181,7 +185,7 @@ class Engine:
             nfev=self.objective.nfev,
             njev=self.objective.njev,
             skipped=state.skipped + (updated is None),
-            guarded=state.guarded + secant.guarded,
+            guarded=state.guarded + guarded,
             restarts=state.restarts,
             rescues=state.rescues,
         )
@@ -241,7 +245,7 @@ class Engine:
         state = self.state
         return max(state.noise, assumed_noise(state.point.f, self.objective.precision))
 
-    def _projected(self, point: Point) -> tuple[Vector, Mask | None]:
+    def _projected(self, point: Point) -> Projected:
         if self.box is None:
             return point.g, None
         free = self.box.free(point.x, point.g)

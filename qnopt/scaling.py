@@ -1,13 +1,21 @@
-"""The first matrix of the methods that fit it to the problem."""
+"""The first matrix."""
 
 import numpy as np
 
-from qnopt.vectors import Vector, dot
+from qnopt.vectors import Vector, dot, norm
 
 _SAMPLE = 1000  # Variables enough to see a trend.
 
 
-def first_diagonal(x: Vector, g: Vector) -> Vector | None:
+def first_diagonal(x: Vector, g: Vector, fitted: bool) -> Vector | None:
+    """The first matrix, where it is not the identity."""
+    size = norm(g)
+    if 1e-280 < size < 1e-100 or size > 1e100:
+        return np.full(len(x), 1 / size)  # So that gᵀHg is in range.
+    return _squared_units(x, g) if fitted else None
+
+
+def _squared_units(x: Vector, g: Vector) -> Vector | None:
     """Squared units for the variables, where the start shows that they differ.
 
     A change of unit multiplies a variable and divides its gradient. So fit |g| ∝ |x|⁻ᵖ and take

@@ -78,7 +78,9 @@ def test_an_exception_leaves_the_last_good_state(error, tmp_path):
     assert_same_run(solve(checkpoint=tmp_path / "run"), solve())
 
 
-def test_ctrl_c_in_the_middle_of_a_fold(tmp_path, monkeypatch):
+def test_ctrl_c_in_the_middle_of_a_fold(tmp_path, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs lack it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     fold, folds = packed.fold, []
 
     def interrupted(*arguments):
