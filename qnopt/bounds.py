@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import Bounds
 
 from qnopt.curvature import Curvature
-from qnopt.vectors import EPS, Mask, Vector, entrywise
+from qnopt.vectors import EPS, Mask, Vector, entrywise, masked
 
 _MISMATCH = "The number of bounds is not compatible with the length of `x0`."
 _OVERSHOOT = 1 + 8 * EPS  # A step aimed at a bound must not fall short of it by rounding.
@@ -22,8 +22,13 @@ def _clip(x: Vector, lower: Vector, upper: Vector) -> Vector:
 
 
 @entrywise
-def _can_move(x: Vector, v: Vector, sign: float, lower: Vector, upper: Vector) -> Mask:
-    return ((x > lower) | (sign * v > 0)) & ((x < upper) | (sign * v < 0))
+def _can_move(x: Vector, step: Vector, lower: Vector, upper: Vector) -> Mask:
+    return ((x > lower) | (step > 0)) & ((x < upper) | (step < 0))
+
+
+@entrywise
+def _free(x: Vector, g: Vector, lower: Vector, upper: Vector) -> Mask:
+    return ((x > lower) | (g < 0)) & ((x < upper) | (g > 0))
 
 
 @entrywise
@@ -45,11 +50,11 @@ class Box:
         return _clip(x, self.lower, self.upper)
 
     def can_move(self, x: Vector, direction: Vector) -> Mask:
-        return _can_move(x, direction, 1.0, self.lower, self.upper)
+        return _can_move(x, direction, self.lower, self.upper)
 
     def free(self, x: Vector, g: Vector) -> Mask:
         """The variables that are not held against a bound."""
-        return _can_move(x, g, -1.0, self.lower, self.upper)
+        return _free(x, g, self.lower, self.upper)
 
     def steer(
         self, x: Vector, newton: Vector, free: Mask, curvature: Curvature
@@ -65,7 +70,7 @@ class Box:
             return newton, True
         turns = min(len(x), 10_000 // len(x))
         if leaving > turns:
-            return newton * self.can_move(x, newton), False
+            return masked(newton, self.can_move(x, newton)), False
         below, above = self.lower - x, self.upper - x
         walked, target, free = np.zeros_like(x), newton, free.copy()
         columns: list[tuple[int, Vector]] = []

@@ -20,7 +20,7 @@ from qnopt.secants import Step
 from qnopt.state import State
 from qnopt.stopping import Reason, Stop, Tolerances
 from qnopt.updates import UpdateRule
-from qnopt.vectors import Mask, Vector, add_multiple, dot, norm
+from qnopt.vectors import Mask, Vector, add_multiple, dot, masked, norm
 
 Projected = tuple[Vector, Mask | None]  # A gradient less its held entries, and the free variables.
 
@@ -95,7 +95,7 @@ class Engine:
         state, box = self.state, self.box
         point, direction, straight = state.point, state.direction, True
         if box is not None and state.free is not None:
-            direction = direction * state.free
+            direction = masked(direction, state.free)
             if not state.fresh:
                 direction, straight = box.steer(point.x, direction, state.free, state.curvature)
         line = Line(self.objective, point, direction, box, self._noise())
@@ -134,7 +134,7 @@ class Engine:
         g, (g_after, free) = state.gradient, after
         g_next = g_after
         if free is not None and state.free is not None and not np.array_equal(free, state.free):
-            g_next = point.g * state.free  # A pair belongs to the variables that were free for it.
+            g_next = masked(point.g, state.free)  # A pair belongs to the variables free for it.
         s = point.x - state.point.x if trial.bent else trial.step * line.direction
         y = g_next - g
         sy, sg = dot(s, y), dot(s, g) if trial.bent else trial.step * line.start.slope
@@ -249,7 +249,7 @@ class Engine:
         if self.box is None:
             return point.g, None
         free = self.box.free(point.x, point.g)
-        return point.g * free, free
+        return masked(point.g, free), free
 
     def _moved(self, state: State, point: Point) -> State:
         """The same curvature at another point."""

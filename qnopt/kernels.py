@@ -1,6 +1,7 @@
 """Numba kernels for long vectors and thin matrices. `qnopt.vectors` gives their formulas."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TypeVar
 
 import numba
@@ -46,6 +47,23 @@ def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Ve
     _by_columns(
         lambda i, j: _combine(rows, chosen, weights, factor, v, out, i, j), len(v), len(chosen)
     )
+    return out
+
+
+_compiled = cache(kernel)
+
+
+def entrywise(formula: Callable[..., np.ndarray], vectors: tuple[np.ndarray, ...]) -> np.ndarray:
+    """The result is NumPy's array, because Numba's own come without huge pages."""
+    fused, n = _compiled(formula), len(vectors[0])
+    out = np.empty(n, fused(*(v[:1] for v in vectors)).dtype)
+
+    def fill(start: int, stop: int) -> None:
+        for i in range(start, stop, 4 * _CHUNK):
+            piece = slice(i, min(i + 4 * _CHUNK, stop))
+            out[piece] = fused(*(v[piece] for v in vectors))
+
+    _by_columns(fill, n, len(vectors))
     return out
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from qnopt.bounds import Box
 from qnopt.objective import Objective, Point
-from qnopt.vectors import EPS, Vector, dot, norm, plus_multiple
+from qnopt.vectors import EPS, Vector, dot, masked, norm, plus_multiple
 
 
 class Trial(NamedTuple):
@@ -41,7 +41,7 @@ class Line:
             x, unclipped = self._box.clip(x), x
             inside = x == unclipped
             if bent := not inside.all():
-                moving = self.direction * inside
+                moving = masked(self.direction, inside)
         point = self._objective(x, origin.f + c1 * step * first_slope + 3 * self.noise)
         if self._box is not None and point.gradient_norm == inf:
             # A slope that is infinite against a bound, as that of √x is, only holds the variable.

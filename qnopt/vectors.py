@@ -5,7 +5,7 @@ keeps them on one thread, and long ones to Numba, so that small problems never i
 """
 
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from math import sqrt
 from typing import Any
 
@@ -72,16 +72,19 @@ def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Ve
 
 
 def entrywise(formula: Callable[..., np.ndarray]) -> Callable[..., Any]:
-    """Have Numba fuse an array formula into one pass, where its first argument is long."""
-
-    @cache
-    def fused() -> Callable[..., np.ndarray]:
-        from qnopt import kernels
-
-        return kernels.kernel(formula)
+    """Have Numba fuse an array formula into one threaded pass, where its vectors are long."""
 
     @wraps(formula)
-    def apply(*arguments: Any) -> np.ndarray:
-        return (formula if len(arguments[0]) <= SHORT else fused())(*arguments)
+    def apply(*vectors: np.ndarray) -> np.ndarray:
+        if len(vectors[0]) <= SHORT:
+            return formula(*vectors)
+        from qnopt import kernels
+
+        return kernels.entrywise(formula, vectors)
 
     return apply
+
+
+@entrywise
+def masked(v: Vector, keep: Mask) -> Vector:
+    return v * keep

@@ -79,6 +79,10 @@ def _peak_bytes(n: int) -> float:
 
 
 def measure(quick: bool) -> Iterator[Row]:
+    if not quick:  # First, because a child process inherits the peak of its parent.
+        n = 20_000
+        ours, triangle = _peak_bytes(n) / 1e9, 4 * n * (n + 1) / 1e9
+        yield Row(f"Peak memory, dense, n = {n:,}", "the triangle", ours, triangle, "GB", 1 / 1.6)
     for n, target in [(1000, 200), (2000, 500)]:
         theirs = iteration_time(scipy.optimize.minimize, n, 1, 3, method="BFGS")
         time.sleep(0.2)  # Until BLAS's threads stop spinning.
@@ -90,10 +94,6 @@ def measure(quick: bool) -> Iterator[Row]:
         yield Row(work, "reading the triangle once", ours, _reading(n), "s", 1 / 1.5)
         yield Row(work, "BLAS dsymv + dsyr2", ours, _blas_iteration(n), "s", 2)
         time.sleep(0.2)
-    if not quick:
-        n = 20_000
-        ours, triangle = _peak_bytes(n) / 1e9, 4 * n * (n + 1) / 1e9
-        yield Row(f"Peak memory, dense, n = {n:,}", "the triangle", ours, triangle, "GB", 1 / 1.6)
     for n in [10**5] if quick else [10**5, 10**6, 10**7]:
         count = max(3, 5_000_000 // n)
         # Two thirds of the variables end on a bound, and reach it at different times.
