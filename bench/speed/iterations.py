@@ -44,12 +44,18 @@ def iteration_time(
     return (stamps[skip + count - 1] - stamps[skip - 1]) / count
 
 
+def _best(minimize: Callable[..., Any], n: int, skip: int, count: int, **given: Any) -> float:
+    """Of three runs, since other users of the machine's memory slow some of them."""
+    repeats = 1 if n > 10**6 else 3
+    return min(iteration_time(minimize, n, skip, count, **given) for _ in range(repeats))
+
+
 def _steady_state(n: int, count: int) -> float:
     """Start from a whole triangle, as late in a run, so that folds come at their usual rate."""
     state = qnopt.minimize(bowl(n), np.ones(n), jac=True, options={"maxiter": 1}).state
     assert isinstance(state.curvature, Triangle)
     state = state._replace(curvature=state.curvature.filled())
-    return iteration_time(qnopt.minimize, n, 1, count, options={"state": state})
+    return _best(qnopt.minimize, n, 1, count, options={"state": state})
 
 
 def _blas_iteration(n: int) -> float:
@@ -84,7 +90,7 @@ def measure(quick: bool) -> Iterator[Row]:
         ours, triangle = _peak_bytes(n) / 1e9, 4 * n * (n + 1) / 1e9
         yield Row(f"Peak memory, dense, n = {n:,}", "the triangle", ours, triangle, "GB", 1 / 1.6)
     for n, target in [(1000, 200), (2000, 500)]:
-        theirs = iteration_time(scipy.optimize.minimize, n, 1, 3, method="BFGS")
+        theirs = _best(scipy.optimize.minimize, n, 1, 3, method="BFGS")
         time.sleep(0.2)  # Until BLAS's threads stop spinning.
         yield Row(
             f"Dense iteration, n = {n:,}", "SciPy BFGS", _steady_state(n, 640), theirs, "s", target
@@ -100,8 +106,8 @@ def measure(quick: bool) -> Iterator[Row]:
         box = scipy.optimize.Bounds(np.resize([-1, 0.1, 0.5], n), np.full(n, 2.0))
         for kind, bounds in [("free", None), ("bounded", box)]:
             given = {"method": "L-BFGS-B", "bounds": bounds, "options": {"ftol": 0}}
-            ours = iteration_time(qnopt.minimize, n, 11, count, **given)
-            theirs = iteration_time(scipy.optimize.minimize, n, 11, count, **given)
+            ours = _best(qnopt.minimize, n, 11, count, **given)
+            theirs = _best(scipy.optimize.minimize, n, 11, count, **given)
             yield Row(
                 f"L-BFGS iteration, {kind}, n = {n:,}", "SciPy L-BFGS-B", ours, theirs, "s", 3
             )

@@ -32,7 +32,7 @@ class Triangle(Dense):
     kind = "triangle"
 
     def __init__(self, n: int, base: Vector) -> None:
-        self._n = n
+        self._n, self._weights = n, np.empty((0, 2, 2))
         self._start_from(base)
 
     def _start_from(self, base: Vector) -> None:
@@ -40,8 +40,9 @@ class Triangle(Dense):
         self._scale = 1.0
         self._count = 0
         capacity = _capacity(self._n, self._is_diagonal)
-        self._rows = np.empty((2 * capacity, self._n))  # s and t of each term
-        self._weights = np.empty((capacity, 2, 2))
+        if capacity != len(self._weights):
+            self._rows = np.empty((2 * capacity, self._n))  # s and t of each term
+            self._weights = np.empty((capacity, 2, 2))
 
     @property
     def _is_diagonal(self) -> bool:
