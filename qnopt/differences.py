@@ -57,7 +57,7 @@ class Differences(Objective):
         )
 
     def _evaluate(self, x: Vector, ceiling: float) -> Point:
-        self.spend(1)
+        self.spend()
         (f,) = self._values([x.copy()])
         f = self.latest_value = f.real
         return self._with_gradient(x, f) if -inf < f < ceiling else without_gradient(x, f)
@@ -102,7 +102,7 @@ class Differences(Objective):
 
         def points() -> Iterable[np.ndarray]:
             for i, coordinate in zip(chosen.tolist(), coordinates.tolist(), strict=True):
-                self.spend(1)
+                self.spend()
                 point = x.copy()
                 point[i] = coordinate
                 yield point

@@ -54,15 +54,15 @@ class Objective:
         self._maxfun, self._maxtime = maxfun, maxtime
         self._deadline = perf_counter() + maxtime
 
-    def spend(self, evaluations: int) -> None:
-        """Count evaluations that are about to be made, or refuse them."""
-        if self.nfev + evaluations > self._maxfun:
+    def spend(self) -> None:
+        """Count an evaluation that is about to be made, or refuse it."""
+        if self.nfev + 1 > self._maxfun:
             message = f"Maximum number of evaluations reached: maxfun = {self._maxfun:.0f}."
             raise BudgetSpent(Stop(Reason.MAXFUN, message))
         if perf_counter() > self._deadline and self.nfev:
             message = f"Time limit reached: maxtime = {self._maxtime:g} s."
             raise BudgetSpent(Stop(Reason.MAXTIME, message))
-        self.nfev += evaluations
+        self.nfev += 1
 
     def coarsen(self) -> bool:
         """Count the rounding of x from now on. Return whether that changes anything."""
@@ -89,7 +89,7 @@ class Objective:
         return self(x, -inf).f
 
     def _evaluate(self, x: Vector, ceiling: float) -> Point:
-        self.spend(1)
+        self.spend()
         self.njev += 1
         f, g = self._function(x)
         return Point(x, f, g, norm(g))

@@ -14,7 +14,7 @@ from qnopt.objective import BudgetSpent, Point, without_gradient
 from qnopt.options import Options
 from qnopt.state import State
 from qnopt.stopping import Reason, Stop
-from qnopt.vectors import Vector, norm
+from qnopt.vectors import Vector
 
 Observer = Callable[[State], object]
 
@@ -109,10 +109,8 @@ class Run:
         state = self.engine.state
         if state.nit == len(self.records):
             return False
-        point, gradient = state.point, state.gradient
-        size = point.gradient_norm if self.engine.box is None else norm(gradient)
-        seconds = perf_counter() - self._began
-        self.records.append((point.f, size, state.step_length, state.nfev, seconds))
+        loss, seconds = state.point.f, perf_counter() - self._began
+        self.records.append((loss, state.gradient_norm, state.step_length, state.nfev, seconds))
         return True
 
     def save(self) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from qnopt.curvature import Curvature, restore_curvature
 from qnopt.curvature.base import Arrays
 from qnopt.objective import Point
-from qnopt.vectors import Mask, Vector
+from qnopt.vectors import Mask, Vector, norm
 
 VERSION = 1
 
@@ -41,6 +41,11 @@ class State(NamedTuple):
     @property
     def x(self) -> Vector:
         return self.point.x.copy()
+
+    @property
+    def gradient_norm(self) -> float:
+        """Of the variables that are not held."""
+        return self.point.gradient_norm if self.free is None else norm(self.gradient)
 
     def __repr__(self) -> str:
         return f"<qnopt.State: {len(self.origin)} variables, loss {self.point.f:.6g}>"

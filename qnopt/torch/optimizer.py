@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from math import sqrt
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,6 @@ from qnopt.torch.stepping import UNREPEATABLE, ClosureObjective, Stepper
 from qnopt.torch.storage import first_store, placed
 from qnopt.torch.weights import Weights, size_of
 from qnopt.torch.worker import Iteration, Worker
-from qnopt.vectors import dot
 
 _KEY: Any = "qnopt"  # torch casts whatever is stored under a parameter to that parameter's type.
 _ADVICE = {
@@ -176,8 +174,7 @@ class QuasiNewton(torch.optim.Optimizer):
 
         def accepted(state: State) -> Stop | None:
             point = state.point
-            norm = point.gradient_norm if box is None else sqrt(dot(state.gradient, state.gradient))
-            details = point.f, norm, state.step_length, objective.calls[point.f]
+            details = point.f, state.gradient_norm, state.step_length, objective.calls[point.f]
             return ranks.everywhere(worker, "accept", point.x, *details)
 
         objective = ClosureObjective(worker)

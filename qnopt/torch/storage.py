@@ -145,10 +145,8 @@ def first_store(method: Method, n: int, memory: int, device: torch.device | None
         return first_curvature(method, n, memory)
     if method.limited:
         return DeviceLimited(n, memory)._to(device)
-    try:
-        torch.empty(
-            (n, n), dtype=torch.float64, device=device
-        )  # Refuse now, not at the first fold.
+    try:  # Refuse now, not at the first fold.
+        torch.empty((n, n), dtype=torch.float64, device=device)
     except RuntimeError as error:
         raise MemoryError(
             f"Method {method.name!r} with {n:,} variables needs {8 * n * n / 1e9:,.1f} GB on "
