@@ -3,12 +3,12 @@
 import importlib
 from types import ModuleType
 
-from qnopt.checkpoint import load_state
-from qnopt.front import minimize
-from qnopt.methods import METHODS, Method
-from qnopt.scipy_plugin import scipy_method
-from qnopt.secants import Secant, Step
-from qnopt.state import State
+from qnopt.driver.checkpoint import load_state
+from qnopt.interfaces.minimize import minimize
+from qnopt.interfaces.scipy_plugin import scipy_method
+from qnopt.quasi_newton.methods import METHODS, Method
+from qnopt.quasi_newton.secants import Secant, Step
+from qnopt.quasi_newton.state import State
 
 __all__ = ["METHODS", "Method", "Secant", "State", "Step", "load_state", "minimize", "scipy_method"]
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 
 @dataclass

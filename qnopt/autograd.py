@@ -10,10 +10,10 @@ from autograd.extend import SparseObject, defvjp, primitive, vspace
 from autograd.tracer import getval
 from scipy.optimize import OptimizeResult
 
-from qnopt.methods import Method
-from qnopt.state import State
-from qnopt.trees import Layout, Tree, choose_variables, minimize_tree, split_output
-from qnopt.vectors import Vector
+from qnopt.interfaces.trees import Layout, Tree, choose_variables, minimize_tree, split_output
+from qnopt.linalg.arrays import Vector
+from qnopt.quasi_newton.methods import Method
+from qnopt.quasi_newton.state import State
 
 
 def minimize(

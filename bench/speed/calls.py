@@ -18,7 +18,7 @@ import problems
 import qnopt
 from bench.speed.iterations import bowl
 from bench.speed.rows import Row, best_time
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 Small = tuple[Callable[[Vector], Any], Callable[[Vector], Vector], Vector]
 

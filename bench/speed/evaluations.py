@@ -19,7 +19,7 @@ import qnopt
 from bench.speed import nist
 from bench.speed.rows import Row
 from bench.suite import cutest
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 BUDGET = 1000
 BFGS, LBFGSB = "SciPy BFGS", "SciPy L-BFGS-B"

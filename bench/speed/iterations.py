@@ -13,10 +13,10 @@ from scipy.linalg.blas import dsymv, dsyr2
 
 import qnopt
 from bench.speed.rows import Row, best_time
-from qnopt import kernels
-from qnopt.curvature.triangle import Triangle
-from qnopt.threads import run_parts, thread_count
-from qnopt.vectors import Vector
+from qnopt.linalg import kernels
+from qnopt.linalg.arrays import Vector
+from qnopt.linalg.threads import run_parts, thread_count
+from qnopt.quasi_newton.stores.triangle import Triangle
 
 
 def bowl(n: int) -> Callable[[Vector], tuple[float, Vector]]:

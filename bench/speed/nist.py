@@ -11,7 +11,7 @@ import autograd.numpy as anp
 import numpy as np
 from autograd import value_and_grad
 
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

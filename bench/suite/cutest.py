@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 # A varied selection of those that evaluate in a few milliseconds. `load` takes any other too.
 # fmt: off

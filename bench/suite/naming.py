@@ -19,7 +19,7 @@ from bench.suite.parcels import pack
 from bench.suite.user_files import Place, defined_in
 from problems import Equation, classic
 from qnopt import METHODS, Method
-from qnopt.options import Options, read_options
+from qnopt.interfaces.options import Options, read_options
 
 Settings = dict[str, Any]
 QUICK_SIZE = 200  # Above it, the peers' dense updates take most of a suite's time.

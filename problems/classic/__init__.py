@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from problems.classic import scalable, small
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 Evaluation = tuple[Any, Vector]  # NumPy's stubs take `r @ r` for an array.
 

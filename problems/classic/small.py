@@ -6,7 +6,7 @@ Each function returns the residuals and the transpose of their Jacobian. The dat
 import numpy as np
 from numpy import array, exp, sqrt
 
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 Residuals = tuple[Vector, Vector]
 

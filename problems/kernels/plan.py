@@ -15,7 +15,7 @@ from problems.kernels.graph import Node
 from problems.kernels.machine import TILE, Routine, row_length
 from problems.kernels.pointwise import compile_stores, slot
 from problems.kernels.sweep import BATCH, LAYER, prepare, sweep
-from qnopt.threads import run_parts, thread_count
+from qnopt.linalg.threads import run_parts, thread_count
 
 Array = NDArray[np.float64]
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from problems.problem import Problem
 from problems.settings import MOST_POINTS
-from qnopt.methods import Method, choose_method
-from qnopt.options import read_options
+from qnopt.interfaces.options import read_options
+from qnopt.quasi_newton.methods import Method, choose_method
 
 MOST_DOUBLINGS = 4
 

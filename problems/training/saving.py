@@ -19,7 +19,7 @@ from problems.training.recipe import Recipe
 from problems.training.trainer import Position, Trainer
 from qnopt.adam import Adam
 from qnopt.files import load_arrays, save_arrays
-from qnopt.state import State
+from qnopt.quasi_newton.state import State
 
 CHECKPOINT, WEIGHTS, VERSION = "qnopt training checkpoint", "qnopt weights file", 1
 _MAY_CHANGE = ("equation", "iterations", "evaluations", "tolerance")  # They alter no step.

@@ -7,12 +7,12 @@ from problems.problem import Problem
 from problems.training import drawing
 from problems.training.recipe import Recipe
 from qnopt.adam import Adam
-from qnopt.curvature import first_curvature
-from qnopt.engine import Engine, Settings
-from qnopt.objective import Objective
-from qnopt.searches import Search
-from qnopt.state import State
-from qnopt.stopping import Stop
+from qnopt.driver.stopping import Stop
+from qnopt.linesearch.searches import Search
+from qnopt.objective.counted import Objective
+from qnopt.quasi_newton.solver import Engine, Settings
+from qnopt.quasi_newton.state import State
+from qnopt.quasi_newton.stores import first_store
 
 STOPS_TO_END = 3  # An optimizer that can do no more on one set of points may on the next.
 
@@ -84,7 +84,7 @@ class Trainer:
         self._engine.resume(state.point, state)
 
     def _start(self) -> Stop | None:
-        curvature = first_curvature(self.recipe.method, len(self.x), self.recipe.memory)
+        curvature = first_store(self.recipe.method, len(self.x), self.recipe.memory)
         return self._engine.start(self.objective(self.x), curvature)
 
     def _redraw(self) -> None:

@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from qnopt.interfaces.trees import Evaluate, Layout, Tree, split_output
 from qnopt.jax.captured import captured
 from qnopt.jax.pytrees import is_data
-from qnopt.trees import Evaluate, Layout, Tree, split_output
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 
 def compile_loss(loss: Callable[..., Any], tree: Tree, args: tuple, has_aux: bool) -> Evaluate:

@@ -5,11 +5,11 @@ from typing import Any
 
 from scipy.optimize import OptimizeResult
 
+from qnopt.interfaces.trees import minimize_tree
 from qnopt.jax.compiled import compile_loss
 from qnopt.jax.pytrees import take_apart
-from qnopt.methods import Method
-from qnopt.state import State
-from qnopt.trees import minimize_tree
+from qnopt.quasi_newton.methods import Method
+from qnopt.quasi_newton.state import State
 
 
 def minimize(

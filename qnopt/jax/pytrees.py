@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import DictKey, GetAttrKey, SequenceKey
 
-from qnopt.trees import Layout, Tree, choose_variables
+from qnopt.interfaces.trees import Layout, Tree, choose_variables
 
 ARRAYS = jax.Array, np.ndarray, np.generic
 _on_device = jax.jit(lambda arrays: arrays)  # Several times faster than device_put for each leaf.

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch.optim.optimizer import ParamsT
 
-from qnopt.bounds import Box
+from qnopt.driver.stopping import Reason, Stop
 from qnopt.interrupts import uninterrupted
-from qnopt.methods import Method, choose_method
-from qnopt.state import State
-from qnopt.stopping import Reason, Stop
+from qnopt.objective.box import Box
+from qnopt.quasi_newton.methods import Method, choose_method
+from qnopt.quasi_newton.state import State
 from qnopt.torch.options import StepOptions, read_step_options
 from qnopt.torch.pool import torch_threads
 from qnopt.torch.progress import Progress

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from qnopt.methods import Method, choose_method
-from qnopt.searches import KINDS
-from qnopt.stopping import Reason, Stop, Tolerances
-from qnopt.vectors import Vector
+from qnopt.driver.stopping import Reason, Stop, Tolerances
+from qnopt.linalg.arrays import Vector
+from qnopt.linesearch.searches import KINDS
+from qnopt.quasi_newton.methods import Method, choose_method
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from qnopt.interrupts import uninterrupted
-from qnopt.threads import borrowed_pool
+from qnopt.linalg.threads import borrowed_pool
 
 _parallel = getattr(ctypes.CDLL(None), "GOMP_parallel", None) if sys.platform == "linux" else None
 _Body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from qnopt.objective import Point
-from qnopt.state import State
-from qnopt.stopping import Reason, Stop
+from qnopt.driver.stopping import Reason, Stop
+from qnopt.objective.counted import Point
+from qnopt.quasi_newton.state import State
 from qnopt.torch.storage import restore_store
 
 VERSION = 1

@@ -11,7 +11,7 @@ from zlib import crc32
 import torch
 import torch.distributed as dist
 
-from qnopt.vectors import Vector
+from qnopt.linalg.arrays import Vector
 
 
 class Alone:

@@ -8,18 +8,19 @@ from time import perf_counter
 
 import numpy as np
 
-from qnopt.bounds import Box
-from qnopt.curvature import Curvature
-from qnopt.engine import Engine, Settings
-from qnopt.methods import Method
-from qnopt.objective import BudgetSpent, Objective, Point
-from qnopt.searches import Search
-from qnopt.state import State
-from qnopt.stopping import Reason, Stop
+from qnopt.driver.stopping import Reason, Stop
+from qnopt.linalg.arrays import Vector
+from qnopt.linalg.vectors import dot
+from qnopt.linesearch.searches import Search
+from qnopt.objective.box import Box
+from qnopt.objective.counted import BudgetSpent, Objective, Point
+from qnopt.quasi_newton.methods import Method
+from qnopt.quasi_newton.solver import Engine, Settings
+from qnopt.quasi_newton.state import State
+from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.torch.options import StepOptions, TorchTolerances
 from qnopt.torch.progress import Evaluation, Progress
 from qnopt.torch.worker import Worker
-from qnopt.vectors import Vector, dot
 
 _VERDICTS = (
     Reason.STATIONARY,
@@ -83,7 +84,7 @@ class Stepper:
         self._engine = Engine(objective, self._settings, box)
         self._began = perf_counter()
 
-    def begin(self, x: Vector, first_store: Callable[[], Curvature]) -> Stop | None:
+    def begin(self, x: Vector, first_store: Callable[[], InverseHessian]) -> Stop | None:
         """Evaluate today's objective at x, so that no pair spans two calls."""
         engine, progress, old = self._engine, self._progress, self._progress.state
         curvature = first_store() if old is None else old.curvature

@@ -6,12 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qnopt.curvature import Curvature, Dense, first_curvature, restore_curvature
-from qnopt.curvature.base import Arrays, Weights
-from qnopt.curvature.limited import Limited
 from qnopt.interrupts import uninterrupted
-from qnopt.methods import Method
-from qnopt.vectors import Indices, Matrix, Vector
+from qnopt.linalg.arrays import Indices, Matrix, Vector
+from qnopt.quasi_newton import stores
+from qnopt.quasi_newton.methods import Method
+from qnopt.quasi_newton.stores import Dense, InverseHessian
+from qnopt.quasi_newton.stores.base import Arrays, Weights
+from qnopt.quasi_newton.stores.limited import Limited
 
 _CPU = torch.device("cpu")
 _ROWS_PER_FOLD = 64
@@ -139,10 +140,10 @@ class _Rows:
         self.tensor[row].copy_(torch.from_numpy(values), non_blocking=True)
 
 
-def first_store(method: Method, n: int, memory: int, device: torch.device | None) -> Curvature:
+def first_store(method: Method, n: int, memory: int, device: torch.device | None) -> InverseHessian:
     """The identity, on a device or (for None) in qnopt's own stores on the host."""
     if device is None:
-        return first_curvature(method, n, memory)
+        return stores.first_store(method, n, memory)
     if method.limited:
         return DeviceLimited(n, memory)._to(device)
     try:  # Refuse now, not at the first fold.
@@ -155,7 +156,7 @@ def first_store(method: Method, n: int, memory: int, device: torch.device | None
     return DeviceDense(torch.ones(n, dtype=torch.float64, device=device))
 
 
-def placed(store: Curvature, device: torch.device | None) -> Curvature:
+def placed(store: InverseHessian, device: torch.device | None) -> InverseHessian:
     """The same H on another device, or the store itself if it is already there."""
     if getattr(store, "device", None) == device:
         return store
@@ -168,10 +169,10 @@ def placed(store: Curvature, device: torch.device | None) -> Curvature:
     return DeviceDense(torch.tensor(store.todense(), device=device))
 
 
-def restore_store(kind: str, arrays: Arrays) -> Curvature:
+def restore_store(kind: str, arrays: Arrays) -> InverseHessian:
     if kind == DeviceDense.kind:
         return DeviceDense.from_arrays(arrays)
-    return restore_curvature(kind, arrays)
+    return stores.restore_store(kind, arrays)
 
 
 def _sent(array: np.ndarray, device: torch.device) -> Tensor:

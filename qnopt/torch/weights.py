@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from qnopt.bounds import Box
-from qnopt.vectors import EPS, Vector
+from qnopt.linalg.arrays import EPS, Vector
+from qnopt.objective.box import Box
 
 
 class Weights:

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from qnopt.stopping import Reason, Stop
+from qnopt.driver.stopping import Reason, Stop
+from qnopt.linalg.arrays import EPS, Vector
 from qnopt.torch.ranks import Alone
 from qnopt.torch.weights import Weights
-from qnopt.vectors import EPS, Vector
 
 
 class Iteration(NamedTuple):

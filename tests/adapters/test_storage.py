@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from qnopt.methods import METHODS
+from qnopt.quasi_newton.methods import METHODS
 from qnopt.torch import QuasiNewton
 from qnopt.torch.storage import DeviceDense, DeviceLimited, first_store
 

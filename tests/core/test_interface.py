@@ -15,7 +15,7 @@ from scipy.optimize import LbfgsInvHessProduct, OptimizeResult, OptimizeWarning,
 from scipy.sparse.linalg import LinearOperator
 
 import qnopt
-from qnopt.methods import choose_method
+from qnopt.quasi_newton.methods import choose_method
 
 START = [-1.0, 2.0, 0.0]
 

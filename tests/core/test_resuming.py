@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import rosen, rosen_der
 
 import qnopt
-from qnopt.curvature import packed
+from qnopt.linalg import packed
 
 
 def solve(n=4, fun=rosen, method=None, jac=rosen_der, bounds=None, x0=None, **options):

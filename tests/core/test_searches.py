@@ -5,9 +5,9 @@ from autograd import value_and_grad
 from numpy.testing import assert_allclose
 
 import qnopt
-from qnopt.line import Line
-from qnopt.objective import Objective
-from qnopt.searches import Search
+from qnopt.linesearch.line import Line
+from qnopt.linesearch.searches import Search
+from qnopt.objective.counted import Objective
 
 
 def wiggly(a, beta=0.01):

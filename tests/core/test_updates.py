@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import qnopt
-from qnopt import secants, updates, vectors
-from qnopt.curvature import packed
-from qnopt.curvature.base import Pair
-from qnopt.curvature.limited import Limited
-from qnopt.curvature.square import Square
-from qnopt.curvature.triangle import Triangle
+from qnopt.linalg import packed, vectors
+from qnopt.quasi_newton import secants, updates
+from qnopt.quasi_newton.stores.base import Pair
+from qnopt.quasi_newton.stores.limited import Limited
+from qnopt.quasi_newton.stores.square import Square
+from qnopt.quasi_newton.stores.triangle import Triangle
 
 DENSE = [name for name, method in qnopt.METHODS.items() if not method.limited]
 seeds = st.integers(0, 2**32 - 1)

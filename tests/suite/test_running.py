@@ -81,7 +81,7 @@ def test_jobs_share_the_cores(suite, tmp_path):
 
         counts = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
         (tmp_path / f"{os.getpid()}.pid").write_text(
-            str(max(*counts, qnopt.threads.thread_count()))
+            str(max(*counts, qnopt.linalg.threads.thread_count()))
         )
         return bowl(x)
 

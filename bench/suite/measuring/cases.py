@@ -10,9 +10,9 @@ import problems
 from bench.suite import cutest
 from bench.suite.parcels import Parcel
 from problems import classic
-from qnopt.bounds import Box, make_box
-from qnopt.functions import as_start
-from qnopt.vectors import Vector
+from qnopt.interfaces.functions import as_start
+from qnopt.linalg.arrays import Vector
+from qnopt.objective.box import Box, make_box
 
 SCATTER = 0.1  # The standard deviation of a seeded start, relative to each variable's size.
 

@@ -7,8 +7,8 @@ import numpy as np
 from numba.core.event import TimingListener
 
 from bench.suite.measuring.cases import Case
-from qnopt.stopping import Tolerances
-from qnopt.vectors import Vector
+from qnopt.driver.stopping import Tolerances
+from qnopt.linalg.arrays import Vector
 
 
 class Halt(Exception):

@@ -9,7 +9,7 @@ import qnopt
 from bench.suite.measuring.meter import Meter
 from bench.suite.measuring.peers import PEERS, Peer
 from bench.suite.parcels import Parcel
-from qnopt.stopping import Tolerances
+from qnopt.driver.stopping import Tolerances
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,24 @@
+"""The progress bar."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from qnopt.quasi_newton.state import State
+
+
+@contextmanager
+def progress_bar(label: str, total: float | None) -> Iterator[Callable[[State], None]]:
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("loss {task.fields[loss]:.3e}"),
+        TimeElapsedColumn(),
+    )
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, refresh_per_second=4, redirect_stdout=False) as bar:
+        task = bar.add_task(label, total=total, loss=float("nan"))
+        yield lambda state: bar.update(task, completed=state.nit, loss=state.point.f)

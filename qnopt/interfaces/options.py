@@ -1,0 +1,91 @@
+"""Reading and checking `minimize`'s options."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from math import inf
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.optimize import OptimizeWarning
+
+from qnopt.linesearch.searches import KINDS
+from qnopt.quasi_newton.state import State
+
+
+@dataclass
+class Options:
+    """Every option with its default; docs/minimize.md says what each one means."""
+
+    gtol: float | None = None
+    norm: float = inf
+    ftol: float | None = None
+    xrtol: float | None = None
+    stop: str | None = None
+    maxiter: float | None = None
+    maxfun: float = inf
+    maxtime: float = inf
+    line_search: str = "strong-wolfe"
+    c1: float = 1e-4
+    c2: float = 0.9
+    maxls: int = 40
+    maxcor: int = 10
+    u_guard: float = 0.2
+    hess_inv0: Any = None
+    eps: Any = None
+    finite_diff_rel_step: Any = None
+    workers: Any = None
+    x_precision: float = 0.0
+    state: State | None = None
+    checkpoint: Any = None
+    checkpoint_interval: float | None = None
+    progress: bool = False
+    disp: bool = False
+    iprint: int = -1
+    return_all: bool = False
+
+
+_NAMES = [field.name for field in fields(Options)]
+_LEAST = {
+    **dict.fromkeys(["gtol", "ftol", "xrtol", "maxiter", "maxtime", "u_guard"], 0),
+    **dict.fromkeys(["c1", "c2", "norm"], -inf),
+    **dict.fromkeys(["maxfun", "maxls", "maxcor"], 1),
+    "checkpoint_interval": 0,
+    "x_precision": 0,
+}
+_CHOICES = {"line_search": KINDS, "stop": ("himmelblau",)}
+
+
+def read_options(given: Mapping[str, Any]) -> Options:
+    """None stands for an option's default. As in SciPy, an unknown name is only a warning."""
+    options = Options()
+    for spelling, value in given.items():
+        name = str(spelling).lower()
+        if name not in _NAMES:
+            (nearest,) = get_close_matches(name, _NAMES, n=1, cutoff=0)
+            message = f"Unknown solver options: {spelling}. The nearest real one is {nearest!r}."
+            warnings.warn(message, OptimizeWarning, stacklevel=3)
+        elif value is not None:
+            setattr(options, name, _checked(name, value))
+    if not 0 < options.c1 < options.c2 < 1:
+        raise ValueError("'c1' and 'c2' do not satisfy '0 < c1 < c2 < 1'.")
+    return options
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name in _LEAST:
+        number = np.asarray(value)[()]
+        if not (isinstance(number, Real) and float(number) >= _LEAST[name]):
+            least = "" if _LEAST[name] == -inf else f" of at least {_LEAST[name]}"
+            raise ValueError(f"Option {name!r} must be a number{least}, not {value!r}.")
+        return int(float(number)) if name in ("maxls", "maxcor") else float(number)
+    if name in _CHOICES:
+        choice = str(value).lower().replace("_", "-")
+        if choice not in _CHOICES[name]:
+            raise ValueError(f"Option {name!r} must be one of {_CHOICES[name]}, not {value!r}.")
+        return choice
+    if name == "state" and not isinstance(value, State):
+        raise ValueError(f"Option 'state' must be an earlier result.state, not {type(value)}.")
+    return value

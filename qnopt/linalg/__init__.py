@@ -1,0 +1,1 @@
+"""Arithmetic on long vectors and packed matrices."""

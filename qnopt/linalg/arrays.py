@@ -1,0 +1,11 @@
+"""The types of arrays."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Vector = NDArray[np.float64]
+Matrix = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+
+EPS = 2.0**-52  # The machine epsilon of float64.

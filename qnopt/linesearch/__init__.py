@@ -1,0 +1,1 @@
+"""Searches for a step along one direction."""

@@ -1,0 +1,1 @@
+"""The function being minimized: its points, its gradient and its bounds."""

@@ -1,0 +1,1 @@
+"""The quasi-Newton iteration, its rules and its stores for the inverse Hessian."""

@@ -1,0 +1,51 @@
+"""The named methods, each a combination of parts."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from qnopt.quasi_newton import secants, updates
+
+DENSE_BYTES = 4 * 2**30  # With no method named, the largest triangle that is kept whole.
+
+
+@dataclass(frozen=True)
+class Method:
+    """A quasi-Newton variant. Pass your own as `method=`."""
+
+    name: str
+    secant: secants.SecantRule = secants.plain
+    update: updates.UpdateRule = updates.bfgs
+    scaled_start: bool = False  # Fit the first matrix to the problem, in place of H = I.
+    limited: bool = False  # Keep only the latest pairs, which always update by BFGS.
+
+
+METHODS = {
+    method.name: method
+    for method in (
+        Method("ssbroyden", update=updates.ssbroyden, scaled_start=True),
+        Method("ssbroyden-cubic", secants.cubic, updates.ssbroyden, scaled_start=True),
+        Method("ssbfgs", update=updates.ssbfgs, scaled_start=True),
+        Method("bfgs"),
+        Method("mbfgs-y", secant=secants.modified_y),
+        Method("mbfgs-g", secant=secants.modified_g),
+        Method("mbfgs-gnext", secant=secants.modified_gnext),
+        Method("l-bfgs", scaled_start=True, limited=True),
+    )
+}
+
+
+def choose_method(method: str | Method | None, n: int) -> Method:
+    if method is None:
+        return METHODS["ssbroyden-cubic" if 4 * n * (n + 1) <= DENSE_BYTES else "l-bfgs"]
+    if isinstance(method, Method):
+        return method
+    name = str(method).lower()
+    if name == "l-bfgs-b":
+        name = "l-bfgs"
+    if name in METHODS:
+        return METHODS[name]
+    nearest = get_close_matches(name, METHODS, n=1)
+    advice = f"Did you mean {nearest[0]!r}?" if nearest else "Use scipy.optimize.minimize for it."
+    raise ValueError(
+        f"Unknown method {method!r}. {advice} qnopt's methods are {', '.join(METHODS)}."
+    )

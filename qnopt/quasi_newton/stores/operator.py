@@ -1,0 +1,32 @@
+"""The result's `hess_inv`."""
+
+import numpy as np
+from scipy.optimize import LbfgsInvHessProduct
+from scipy.sparse.linalg import LinearOperator
+
+from qnopt.linalg.arrays import Matrix, Vector
+from qnopt.quasi_newton.stores.base import InverseHessian
+from qnopt.quasi_newton.stores.limited import Limited
+
+LARGEST_ARRAY = 5000
+
+
+class HessInvOperator(LinearOperator):
+    def __init__(self, curvature: InverseHessian, n: int) -> None:
+        super().__init__(np.float64, (n, n))
+        self.curvature = curvature
+
+    def _matvec(self, x: Vector) -> Vector:
+        return -self.curvature.direction(np.array(x, dtype=float).ravel())
+
+    def _adjoint(self) -> LinearOperator:
+        return self
+
+    def todense(self) -> Matrix:
+        return self.curvature.todense()
+
+
+def hess_inv(curvature: InverseHessian, n: int, operator: bool) -> Matrix | LinearOperator:
+    if isinstance(curvature, Limited):
+        return LbfgsInvHessProduct(*curvature.pairs())
+    return HessInvOperator(curvature, n) if operator or n > LARGEST_ARRAY else curvature.todense()
