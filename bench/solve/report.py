@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from bench.suite import machine
+from bench import machine
 from problems import Problem
 from problems.conditions import TIME
 from problems.figures import cuts

@@ -10,8 +10,8 @@ from typing import Any
 from matplotlib.ticker import EngFormatter
 from rich.console import Console
 
+from bench.machine import hardware, versions
 from bench.speed.rows import Row
-from bench.suite.machine import hardware, versions
 
 # A title, and the module and function that measure it.
 SECTIONS = {

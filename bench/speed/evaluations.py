@@ -18,7 +18,7 @@ import scipy.optimize
 import qnopt
 from bench.speed import nist
 from bench.speed.rows import Row
-from bench.suite import cutest
+from bench.suite.measuring import cutest
 from qnopt.linalg.arrays import Vector
 
 BUDGET = 1000

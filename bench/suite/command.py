@@ -10,9 +10,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from bench.suite.measuring.peers import PEERS
-from bench.suite.results import Results
+from bench.suite.reporting.results import Results
+from bench.suite.reporting.tables import ranking_table
 from bench.suite.runner import benchmark
-from bench.suite.tables import ranking_table
 from qnopt import METHODS
 
 _DEFAULTS = {name: p.default for name, p in inspect.signature(benchmark).parameters.items()}

@@ -11,12 +11,12 @@ from math import inf
 from typing import Any
 
 import problems
-from bench.suite import cutest
+from bench.suite.measuring import cutest
 from bench.suite.measuring.cases import Problem, Source, case_of
 from bench.suite.measuring.peers import PEERS
 from bench.suite.measuring.solvers import Solver
-from bench.suite.parcels import pack
-from bench.suite.user_files import Place, defined_in
+from bench.suite.user_code.files import Place, defined_in
+from bench.suite.user_code.pickling import pack
 from problems import Equation, classic
 from qnopt import METHODS, Method
 from qnopt.interfaces.options import Options, read_options

@@ -10,11 +10,12 @@ from typing import Any
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-from bench.suite import machine, naming
-from bench.suite.local import run_locally
+from bench import machine
+from bench.suite import naming
 from bench.suite.measuring.jobs import Job
 from bench.suite.records import Record, Records
-from bench.suite.results import Results
+from bench.suite.reporting.results import Results
+from bench.suite.workers.local import run_locally
 
 
 def benchmark(
@@ -74,7 +75,7 @@ def benchmark(
         if scheduler is None:
             finishing = run_locally(pending, jobs)
         else:
-            from bench.suite.cluster import run_on_cluster
+            from bench.suite.workers.cluster import run_on_cluster
 
             finishing = run_on_cluster(pending, scheduler)
         columns = *Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn()
@@ -89,7 +90,7 @@ def benchmark(
     cases = list(product((source.name for source in sources), range(seeds)))
     results = Results(cases, names, [done[job.key] for job in plan], tolerance, baseline, reused)
     if report:
-        from bench.suite.report import write_report
+        from bench.suite.reporting.report import write_report
 
         write_report(results, folder)
     return results

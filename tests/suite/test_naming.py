@@ -6,7 +6,7 @@ import pytest
 import bench
 import qnopt
 from bench.suite import naming
-from bench.suite.parcels import pack
+from bench.suite.user_code.pickling import pack
 
 
 def test_solvers_are_every_combination_and_peers_keep_their_own_search():

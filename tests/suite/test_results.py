@@ -4,10 +4,10 @@ from math import inf, sqrt
 
 import pytest
 
-from bench.suite import plots
 from bench.suite.records import Record
-from bench.suite.report import write_report
-from bench.suite.results import Results
+from bench.suite.reporting import plots
+from bench.suite.reporting.report import write_report
+from bench.suite.reporting.results import Results
 
 SETTINGS = {"budget": 100, "timeout": 1, "threads": 1, "versions": {}, "method": "m"}
 SETTINGS |= {"line_search": None, "stop": "precision"}

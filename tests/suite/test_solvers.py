@@ -10,7 +10,8 @@ import scipy.optimize
 
 import problems
 import qnopt
-from bench.suite import cutest, naming
+from bench.suite import naming
+from bench.suite.measuring import cutest
 from bench.suite.measuring.jobs import Job, measure
 from problems import classic
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 import problems
-from bench.suite import cutest
-from bench.suite.parcels import Parcel
+from bench.suite.measuring import cutest
+from bench.suite.user_code.pickling import Parcel
 from problems import classic
 from qnopt.interfaces.functions import as_start
 from qnopt.linalg.arrays import Vector

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numba.core.event import install_listener
 
-from bench.suite import machine
+from bench import machine
 from bench.suite.measuring.cases import Case, Source
 from bench.suite.measuring.meter import Halt, Meter, evaluate
 from bench.suite.measuring.solvers import Solver

@@ -8,7 +8,7 @@ from scipy.optimize import Bounds
 import qnopt
 from bench.suite.measuring.meter import Meter
 from bench.suite.measuring.peers import PEERS, Peer
-from bench.suite.parcels import Parcel
+from bench.suite.user_code.pickling import Parcel
 from qnopt.driver.stopping import Tolerances
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from bench.suite.user_files import Place
+from bench.suite.user_code.files import Place
 
 
 @dataclass(frozen=True)

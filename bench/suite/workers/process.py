@@ -13,7 +13,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from bench.suite import machine
+from bench import machine
 from bench.suite.measuring.jobs import Job, measure, warm_up
 from bench.suite.records import Record
 
@@ -27,7 +27,7 @@ _THREAD_LIMITS = [
 _PROGRAM = """
 import signal
 signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to handle.
-from bench.suite.worker import serve
+from bench.suite.workers.process import serve
 serve()
 """
 

@@ -8,7 +8,7 @@ import joblib
 
 from bench.suite.measuring.jobs import Job
 from bench.suite.records import Record
-from bench.suite.worker import Worker
+from bench.suite.workers.process import Worker
 
 
 def run_locally(jobs: Sequence[Job], at_once: int) -> Generator[tuple[Job, Record], None, None]:

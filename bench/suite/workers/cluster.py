@@ -6,10 +6,10 @@ from typing import Any
 
 from distributed import Client, KilledWorker, as_completed
 
-from bench.suite import machine
+from bench import machine
 from bench.suite.measuring.jobs import Job
 from bench.suite.records import Record
-from bench.suite.worker import Worker
+from bench.suite.workers.process import Worker
 
 _slot = threading.local()
 

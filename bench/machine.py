@@ -12,7 +12,7 @@ from typing import Any
 import joblib
 import psutil
 
-_ROOT = Path(__file__).parents[2]
+_ROOT = Path(__file__).parents[1]
 _MEASURED = "qnopt/**/*.py", "problems/**/*.py", "bench/suite/measuring/*.py"
 
 

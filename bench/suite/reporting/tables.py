@@ -6,7 +6,7 @@ from math import isnan
 from pathlib import Path
 from typing import Any
 
-from bench.suite.results import COSTS, Results, Run, Standing
+from bench.suite.reporting.results import COSTS, Results, Run, Standing
 
 
 def ranking_table(results: Results) -> dict[str, list[str]]:

@@ -12,15 +12,15 @@ import jinja2
 import matplotlib
 import numpy as np
 
-from bench.suite import plots
-from bench.suite.results import Results, Run
-from bench.suite.tables import ranking_table, write_csv
+from bench.suite.reporting import plots
+from bench.suite.reporting.results import Results, Run
+from bench.suite.reporting.tables import ranking_table, write_csv
 
 
 def write_report(results: Results, folder: Path) -> None:
     write_csv(results, folder / "results.csv")
     records = [run.record for run in results.runs]
-    source = files("bench.suite").joinpath("report.html").read_text("utf-8")
+    source = files("bench.suite.reporting").joinpath("report.html").read_text("utf-8")
     template = jinja2.Template(source, autoescape=True, undefined=jinja2.StrictUndefined)
     page = template.render(
         results=results,

@@ -1,0 +1,1 @@
+"""From records to a ranking, tables, figures and the report."""
