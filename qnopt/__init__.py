@@ -3,8 +3,8 @@
 import importlib
 from types import ModuleType
 
-from qnopt.driver.checkpoint import load_state
 from qnopt.interfaces.minimize import minimize
+from qnopt.interfaces.saved import load_state
 from qnopt.interfaces.scipy_plugin import scipy_method
 from qnopt.quasi_newton.methods import METHODS, Method
 from qnopt.quasi_newton.secants import Secant, Step

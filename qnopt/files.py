@@ -10,6 +10,22 @@ from typing import Any, BinaryIO
 import numpy as np
 
 
+class Archive(dict[str, Any]):
+    """Stored entries by name. Asking for one that is missing refuses the file."""
+
+    def __init__(self, entries: Mapping[str, Any], title: str) -> None:
+        super().__init__(entries)
+        self._title = title
+
+    def __missing__(self, name: str) -> Any:
+        raise ValueError(f"{self._title} is damaged: it lacks {name!r}.")
+
+    def under(self, prefix: str) -> "Archive":
+        """The entries whose names have a prefix, without it."""
+        names = (name for name in self if name.startswith(prefix))
+        return Archive({name.removeprefix(prefix): self[name] for name in names}, self._title)
+
+
 @contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """Open a file to write. Whatever happens, the one at `path` is whole: the old or the new."""
@@ -28,7 +44,7 @@ def save_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def load_arrays(path: str | os.PathLike[str], form: str, version: int) -> dict[str, np.ndarray]:
+def load_arrays(path: str | os.PathLike[str], form: str, version: int) -> Archive:
     """Read an archive whose "format" entry is `form` and whose "version" is at most `version`."""
     with open(path, "rb") as file:
         try:
@@ -42,4 +58,4 @@ def load_arrays(path: str | os.PathLike[str], form: str, version: int) -> dict[s
         raise ValueError(
             f"{path} is a {form} of version {arrays['version']}: it needs a newer qnopt."
         )
-    return arrays
+    return Archive(arrays, f"The {form} {path}")

@@ -53,8 +53,8 @@ def _best(minimize: Callable[..., Any], n: int, skip: int, count: int, **given: 
 def _steady_state(n: int, count: int) -> float:
     """Start from a whole triangle, as late in a run, so that folds come at their usual rate."""
     state = qnopt.minimize(bowl(n), np.ones(n), jac=True, options={"maxiter": 1}).state
-    assert isinstance(state.curvature, Triangle)
-    state = state._replace(curvature=state.curvature.filled())
+    assert isinstance(state.inverse_hessian, Triangle)
+    state = state._replace(inverse_hessian=state.inverse_hessian.filled())
     return _best(qnopt.minimize, n, 1, count, options={"state": state})
 
 

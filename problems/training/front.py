@@ -72,7 +72,7 @@ def train(
         fresh_loss_parts=verdict.fresh,
         iterations=trainer.iterations,
         adam_steps=trainer.adam.steps,
-        evaluations=trainer.objective.nfev,
+        evaluations=trainer.objective.budget.nfev,
         seconds=trainer.position.seconds,
         recipe=trainer.recipe.plain(),
         history=as_columns(rows),
@@ -119,7 +119,7 @@ def _row(trainer: Trainer) -> Row:
     parts = trainer.current.loss_parts(trainer.x) if problem.network.slopes else {}
     return {
         "step": trainer.steps,
-        "evaluations": trainer.objective.nfev,
+        "evaluations": trainer.objective.budget.nfev,
         "seconds": position.seconds,
         "loss": position.loss,
         "slope recovery": parts.get("slope recovery", 0.0),

@@ -64,7 +64,7 @@ def save_checkpoint(path: Path, trainer: Trainer, rows: list[Row]) -> None:
         "losses": _losses(trainer.problem, trainer.current, trainer.x),
         "position": asdict(trainer.position),
         "steps": trainer.steps,
-        "evaluations": trainer.objective.nfev,
+        "evaluations": trainer.objective.budget.nfev,
         "columns": list(history),
     }
     arrays = {
@@ -106,7 +106,7 @@ def load_checkpoint(path: Path, trainer: Trainer) -> list[Row]:
     trainer.x, trainer.position, trainer.current = x, position, current
     moments = arrays["adam.mean"], arrays["adam.mean_square"]
     trainer.adam = Adam(recipe.adam_rate, *moments, int(arrays["adam.steps"]))
-    trainer.objective.nfev = trainer.objective.njev = about["evaluations"]
+    trainer.objective.budget.nfev = trainer.objective.budget.njev = about["evaluations"]
     if "state_version" in arrays:
         trainer.take_up(State.from_arrays(arrays))
     return [dict(zip(about["columns"], row, strict=True)) for row in arrays["history"].tolist()]

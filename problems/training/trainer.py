@@ -2,15 +2,15 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 from problems.problem import Problem
 from problems.training import drawing
 from problems.training.recipe import Recipe
 from qnopt.adam import Adam
-from qnopt.driver.stopping import Stop
 from qnopt.linesearch.searches import Search
 from qnopt.objective.counted import Objective
-from qnopt.quasi_newton.solver import Engine, Settings
+from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
 from qnopt.quasi_newton.state import State
 from qnopt.quasi_newton.stores import first_store
 
@@ -38,7 +38,9 @@ class Trainer:
         self.recipe, self.x = recipe, problem.x0
         self.position, self.adam = Position(), Adam(recipe.adam_rate)
         self.objective = Objective(lambda x: self.current.value_and_grad(x))
-        self._engine = Engine(self.objective, Settings(recipe.method, Search(recipe.line_search)))
+        store = partial(first_store, recipe.method, len(self.x), recipe.memory)
+        settings = Settings(recipe.method, store, Search(recipe.line_search))
+        self._engine = QuasiNewtonSolver(self.objective, settings)
         self.state: State | None = None  # Until the quasi-Newton method starts.
 
     @property
@@ -56,7 +58,7 @@ class Trainer:
             return f"The optimizer stopped after {self.iterations:,} iterations. {position.halt}"
         if self.steps >= recipe.adam + recipe.iterations:
             return f"The budget of {recipe.iterations:,} iterations is spent."
-        if recipe.evaluations and self.objective.nfev >= recipe.evaluations:
+        if recipe.evaluations and self.objective.budget.nfev >= recipe.evaluations:
             return f"The budget of {recipe.evaluations:,} evaluations is spent."
         return ""
 
@@ -72,7 +74,7 @@ class Trainer:
                 )
             self.x, position.loss = self.adam.step(self.x, point.g), point.f
             return
-        stop = (self.state is None and self._start()) or self._engine.step()
+        stop = (self.state is None and self._engine.start(self.x)) or self._engine.step()
         self.state = self._engine.state
         self.x, position.loss = self.state.point.x, self.state.point.f
         if stop:
@@ -81,11 +83,7 @@ class Trainer:
     def take_up(self, state: State) -> None:
         """Go on from a saved state of the optimizer."""
         self.state = state
-        self._engine.resume(state.point, state)
-
-    def _start(self) -> Stop | None:
-        curvature = first_store(self.recipe.method, len(self.x), self.recipe.memory)
-        return self._engine.start(self.objective(self.x), curvature)
+        self._engine.resume(state)
 
     def _redraw(self) -> None:
         position = self.position
@@ -96,8 +94,8 @@ class Trainer:
             self.problem, self.x, position.round, count, self.recipe.focus
         )
         self.current = drawing.for_round(self.problem, position.round, inside)
-        self.objective.forget()
-        if self.state and self._engine.resume(self.objective(self.x), self.state):
+        self.objective.cache.clear()
+        if self.state and self._engine.carry_over(self.state, self.x):
             raise ValueError(
                 f"the loss or its gradient is not finite on the points drawn at step {self.steps:,}"
                 ": the residual and the conditions must be defined on the whole domain"

@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from qnopt.driver.loop import Record
+
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 COLUMNS = ("loss", "gradient_norm", "step", "evaluations", "seconds")
-Record = tuple[float, float, float, int, float]
 
 
 class History(dict[str, np.ndarray]):

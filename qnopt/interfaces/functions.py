@@ -1,4 +1,4 @@
-"""Turning the caller's `fun`, `jac` and `hess` into what the engine needs.
+"""Turning the caller's `fun`, `jac` and `hess` into what a solver needs.
 
 The caller's functions get copies and their results are copied, so either side may reuse its arrays.
 """
@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from qnopt.driver.budget import Budget
 from qnopt.interfaces.options import Options
 from qnopt.linalg.arrays import Vector
 from qnopt.objective.box import Box
@@ -63,10 +64,11 @@ def make_objective(
         return map(number, mapper(call, points))
 
     objective: Objective
+    budget = Budget(options.maxfun, options.maxtime)
     if callable(jac):
-        objective = Objective(apart)
+        objective = Objective(apart, budget)
     elif jac is not None and not isinstance(jac, str) and jac:
-        objective = Objective(together)
+        objective = Objective(together, budget)
     else:
         scheme = str(jac or "2-point").lower()
         if scheme not in SCHEMES:
@@ -74,7 +76,9 @@ def make_objective(
         call = partial(_call, fun, args) if args else fun
         mapper = _mapper(options.workers, cleanup)
         absolute_step = None if jac else options.eps
-        objective = Differences(values, scheme, box, absolute_step, options.finite_diff_rel_step)
+        objective = Differences(
+            values, scheme, box, budget, absolute_step, options.finite_diff_rel_step
+        )
     objective.x_precision = options.x_precision
     return objective
 

@@ -1,27 +1,28 @@
 """`minimize`, with SciPy's signature and result."""
 
 import inspect
-import warnings
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from math import inf
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
-import numpy as np
-from scipy.optimize import OptimizeResult, OptimizeWarning
+from scipy.optimize import OptimizeResult
 
-from qnopt.driver.history import History
-from qnopt.driver.loop import Observer, Run
+from qnopt.driver.checkpoint import Checkpoint
+from qnopt.driver.loop import Driver, Observer
 from qnopt.driver.stopping import Reason, Stop, Tolerances
+from qnopt.interfaces.bounds import make_box
 from qnopt.interfaces.functions import Function, as_start, hessian_product, make_objective
 from qnopt.interfaces.options import Options, read_options
+from qnopt.interfaces.result import quasi_newton_result, report
+from qnopt.interfaces.saved import begin
 from qnopt.linalg.arrays import Vector
 from qnopt.linesearch.searches import Search
-from qnopt.objective.box import make_box
-from qnopt.objective.differences import Differences
 from qnopt.quasi_newton.methods import Method, choose_method
-from qnopt.quasi_newton.solver import Engine, Settings
-from qnopt.quasi_newton.stores.operator import hess_inv
+from qnopt.quasi_newton.secants import with_guard
+from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
+from qnopt.quasi_newton.stores import first_store
 
 
 def minimize(
@@ -47,7 +48,7 @@ def minimize(
     Unless a tolerance is given, the run goes on until the point is stationary to the precision of
     the function. The result has SciPy's fields, and `method`, `reason`, `history`, `state`,
     `skipped`, `guarded` and `restarts`. An exception that ends the run carries the last accepted
-    state as `error.qnopt_state`. The options are the fields of `qnopt.interfaces.options.Options`.
+    state as `error.qnopt_state`. docs/minimize.md lists the options.
     """
     if constraints:
         raise ValueError(
@@ -58,22 +59,25 @@ def minimize(
     args = args if isinstance(args, tuple) else (args,)
     chosen = choose_method(method, len(x))
     as_lbfgsb = chosen.limited or (method is None and bounds is not None)  # What SciPy would run.
-    from_tol = {} if tol is None else dict.fromkeys(["gtol", "ftol"][: 1 + as_lbfgsb], tol)
+    tolerances = ("gtol", "ftol") if as_lbfgsb else ("gtol",)
+    from_tol = {} if tol is None else dict.fromkeys(tolerances, tol)
     given = read_options({**from_tol, **(options or {})})
     box = make_box(bounds, len(x))
+    checkpoint = None if given.checkpoint is None else Checkpoint(given.checkpoint)
     path: list[Vector] = []
 
     with ExitStack() as cleanup:
         objective = make_objective(fun, args, jac, box, given, cleanup)
-        settings = _settings(chosen, given, hessian_product(hess, hessp, args))
-        run = Run(Engine(objective, settings, box), given)
-        stop = run.begin(x)
-        if box is not None and run.engine.state.point.finite and (box.lower == box.upper).all():
+        settings = _settings(chosen, len(x), given, hessian_product(hess, hessp, args))
+        solver = QuasiNewtonSolver(objective, settings, box)
+        stop, records = begin(solver, x, given.state, checkpoint)
+        is_finite = solver.state.point.finite
+        if box is not None and is_finite and (box.lower == box.upper).all():
             stop = Stop(Reason.STATIONARY, "All independent variables were fixed by bounds.")
 
         observers: list[Observer] = []
         if given.return_all:
-            path.append(run.engine.state.x)
+            path.append(solver.state.x)
             observers.append(lambda state: path.append(state.x))
         if given.progress:
             from qnopt.driver.progress import progress_bar
@@ -81,31 +85,37 @@ def minimize(
             observers.append(cleanup.enter_context(progress_bar(chosen.name, given.maxiter)))
         if callback is not None:
             observers.append(_observer(callback))
+        driver = Driver(
+            solver,
+            observers,
+            records=records,
+            save=partial(checkpoint.write, chosen.name) if checkpoint and is_finite else None,
+            save_interval=given.checkpoint_interval,
+        )
         default_maxiter = 15_000 if chosen.limited else max(15_000, 200 * len(x))
-        maxiter = default_maxiter if given.maxiter is None else given.maxiter
-        try:
-            stop = stop or run.iterate(maxiter // 1 if maxiter < inf else inf, observers)
-        except BaseException as error:
-            vars(error)["qnopt_state"] = run.engine.state
-            raise
-        finally:
-            run.save()
+        stop = driver.run(default_maxiter if given.maxiter is None else given.maxiter, stop)
 
-    result = _result(run, stop, as_lbfgsb)
+    result = quasi_newton_result(solver, stop, driver.records, as_lbfgsb)
     if given.return_all:
         result.allvecs = path
     if given.disp or given.iprint >= 0:
-        _report(result)
+        report(result)
     return result
 
 
 def _settings(
-    method: Method, options: Options, hessp: Callable[[Vector, Vector], Vector] | None
+    method: Method, n: int, options: Options, hessp: Callable[[Vector, Vector], Vector] | None
 ) -> Settings:
-    search = Search(options.line_search, options.c1, options.c2, options.maxls, hessp)
+    if options.u_guard is not None:
+        method = replace(method, secant=with_guard(method.secant, options.u_guard))
     himmelblau = options.stop == "himmelblau"
-    tolerances = Tolerances(options.gtol, options.norm, options.ftol, options.xrtol, himmelblau)
-    return Settings(method, search, tolerances, options.u_guard)
+    return Settings(
+        method,
+        partial(first_store, method, n, options.maxcor, options.hess_inv0),
+        Search(options.line_search, options.c1, options.c2, options.maxls, hessp),
+        Tolerances(options.gtol, options.norm, options.ftol, options.xrtol, himmelblau),
+        has_first_matrix=options.hess_inv0 is not None,
+    )
 
 
 def wants_result(callback: Function) -> bool:
@@ -121,44 +131,10 @@ def _observer(callback: Function) -> Observer:
         return lambda state: callback(state.x)
     return lambda state: callback(
         intermediate_result=OptimizeResult(
-            x=state.x, fun=state.point.f, jac=state.point.g.copy(), nit=state.nit, nfev=state.nfev
+            x=state.x,
+            fun=state.point.f,
+            jac=state.point.g.copy(),
+            nit=state.nit,
+            nfev=state.counts.nfev,
         )
     )
-
-
-def _result(run: Run, stop: Stop, operator: bool) -> OptimizeResult:
-    engine = run.engine
-    state, objective, box = engine.state, engine.objective, engine.box
-    jac = state.point.g.copy()
-    if box is not None and isinstance(objective, Differences):
-        jac[box.lower == box.upper] = np.nan  # A fixed variable leaves no room for a difference.
-    return OptimizeResult(
-        message=stop.message,
-        success=stop.success,
-        status=stop.status,
-        reason=stop.reason.value,
-        fun=state.point.f,
-        x=state.x,
-        nit=state.nit,
-        jac=jac,
-        hess_inv=hess_inv(state.curvature, len(jac), operator),
-        nfev=objective.nfev,
-        njev=objective.njev,
-        method=engine.settings.method.name,
-        skipped=state.skipped,
-        guarded=state.guarded,
-        restarts=state.restarts,
-        history=History.from_records(run.records),
-        state=state,
-    )
-
-
-def _report(result: OptimizeResult) -> None:
-    if result.success:
-        print(result.message)
-    else:
-        warnings.warn(result.message, OptimizeWarning, stacklevel=3)
-    print(f"         Current function value: {result.fun:.6g}")
-    print(f"         Iterations: {result.nit}")
-    print(f"         Function evaluations: {result.nfev}")
-    print(f"         Gradient evaluations: {result.njev}")

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from math import inf
-from numbers import Real
 from typing import Any
 
-import numpy as np
 from scipy.optimize import OptimizeWarning
 
+from qnopt import checks
 from qnopt.linesearch.searches import KINDS
 from qnopt.quasi_newton.state import State
 
@@ -31,8 +30,8 @@ class Options:
     c1: float = 1e-4
     c2: float = 0.9
     maxls: int = 40
-    maxcor: int = 10
-    u_guard: float = 0.2
+    maxcor: int | None = None
+    u_guard: float | None = None
     hess_inv0: Any = None
     eps: Any = None
     finite_diff_rel_step: Any = None
@@ -51,7 +50,7 @@ _NAMES = [field.name for field in fields(Options)]
 _LEAST = {
     **dict.fromkeys(["gtol", "ftol", "xrtol", "maxiter", "maxtime", "u_guard"], 0),
     **dict.fromkeys(["c1", "c2", "norm"], -inf),
-    **dict.fromkeys(["maxfun", "maxls", "maxcor"], 1),
+    "maxfun": 1,
     "checkpoint_interval": 0,
     "x_precision": 0,
 }
@@ -75,17 +74,13 @@ def read_options(given: Mapping[str, Any]) -> Options:
 
 
 def _checked(name: str, value: Any) -> Any:
+    title = f"Option {name!r}"
     if name in _LEAST:
-        number = np.asarray(value)[()]
-        if not (isinstance(number, Real) and float(number) >= _LEAST[name]):
-            least = "" if _LEAST[name] == -inf else f" of at least {_LEAST[name]}"
-            raise ValueError(f"Option {name!r} must be a number{least}, not {value!r}.")
-        return int(float(number)) if name in ("maxls", "maxcor") else float(number)
+        return checks.number(title, value, _LEAST[name])
+    if name in ("maxls", "maxcor"):
+        return checks.whole_number(title, value, 1)
     if name in _CHOICES:
-        choice = str(value).lower().replace("_", "-")
-        if choice not in _CHOICES[name]:
-            raise ValueError(f"Option {name!r} must be one of {_CHOICES[name]}, not {value!r}.")
-        return choice
+        return checks.choice(title, value, _CHOICES[name])
     if name == "state" and not isinstance(value, State):
         raise ValueError(f"Option 'state' must be an earlier result.state, not {type(value)}.")
     return value

@@ -12,6 +12,7 @@ from scipy.optimize import Bounds, OptimizeResult
 
 from qnopt.interfaces.minimize import minimize, wants_result
 from qnopt.linalg.arrays import Vector
+from qnopt.objective.rounding import rounded_inwards, with_lost_digits
 from qnopt.quasi_newton.state import State
 
 Children = Callable[[Any], dict[Any, Any] | None]  # A node's children by key, or None for a leaf.
@@ -76,7 +77,7 @@ class Tree:
         x = layout.ravel(self.leaves)
         if isinstance(state, State) and len(state.point.x) == len(x):
             rounded = layout.ravel(layout.fill(self.leaves, layout.split(state.point.x)))
-            return np.where(rounded == x, state.point.x, x)
+            return with_lost_digits(x, state.point.x, rounded)
         return x
 
     def box(self, bounds: Any) -> Bounds:
@@ -105,10 +106,7 @@ class Tree:
             except (TypeError, ValueError):
                 message = f"The bound {given[i]!r:.60} does not fit a leaf of shape {shape}."
                 raise ValueError(message) from None
-            held = limit.astype(dtype)
-            outside = held > limit if open_end > 0 else held < limit
-            inwards = np.nextafter(held, np.full_like(held, -open_end))
-            pieces.append(np.where(outside, inwards, held).astype(float))
+            pieces.append(rounded_inwards(limit, limit.astype(dtype), -open_end).astype(float))
         return np.concatenate(pieces)
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import dot, masked, norm, plus_multiple
 from qnopt.objective.box import Box
-from qnopt.objective.counted import Objective, Point
+from qnopt.objective.counted import Objective
+from qnopt.objective.point import Point
 
 
 class Trial(NamedTuple):
@@ -16,7 +17,7 @@ class Trial(NamedTuple):
     change: float  # f − f₀, or infinity where the function or its gradient is not finite.
     slope: float  # NaN where it is not known.
     point: Point
-    bent: bool = False  # A bound has turned the path.
+    projected: bool = False  # A bound has turned the path.
 
 
 class Line:
@@ -37,11 +38,11 @@ class Line:
         self.trials += 1
         _, _, first_slope, origin, _ = self.start
         x = plus_multiple(origin.x, step, self.direction)
-        moving, bent = self.direction, False
+        moving, projected = self.direction, False
         if self._box is not None:
             x, unclipped = self._box.clip(x), x
             inside = x == unclipped
-            if bent := not inside.all():
+            if projected := not inside.all():
                 moving = masked(self.direction, inside)
         point = self._objective(x, origin.f + c1 * step * first_slope + 3 * self.noise)
         if self._box is not None and point.gradient_norm == inf:
@@ -60,9 +61,9 @@ class Line:
             estimate = step * (first_slope + slope) / 2
             if abs(estimate) <= 2 * self.noise:
                 change = estimate
-        if bent and change < 0:  # At a corner of the path the slope jumps, and may never be small.
+        if projected and change < 0:  # The slope jumps at a corner, and may never be small.
             slope = min(slope, 0.0)
-        return Trial(step, change, slope, point, bent)
+        return Trial(step, change, slope, point, projected)
 
     def can_leap(self, step: float) -> bool:
         """Whether a far longer step is safe. One that dwarfs x may land on a distant plateau."""

@@ -89,7 +89,7 @@ class Search:
         return best if flattened else _if_lower(line, best)
 
     def _newton(self, line: Line, trial: Trial) -> float:
-        if self.hessp is None or trial.bent or isnan(trial.slope):
+        if self.hessp is None or trial.projected or isnan(trial.slope):
             return nan
         curvature = dot(line.direction, self.hessp(trial.point.x, line.direction))
         return trial.step - trial.slope / curvature if curvature > 0 else nan

@@ -1,6 +1,6 @@
 """Gradients from function values, inside the bounds.
 
-Forward differences serve while the steps are long. Near the end `sharpen` moves to central ones,
+Forward differences serve while the steps are long. Near the end, central ones take over,
 with a step for each variable fitted to its curvature and to the measured noise of the function.
 """
 
@@ -10,10 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from qnopt.driver.budget import Budget
 from qnopt.linalg.arrays import EPS, Indices, Vector
 from qnopt.linalg.vectors import norm
 from qnopt.objective.box import Box
-from qnopt.objective.counted import Objective, Point, without_gradient
+from qnopt.objective.counted import Objective
+from qnopt.objective.point import Point, without_gradient
+from qnopt.objective.scales import Scales
 
 SCHEMES = ("2-point", "3-point", "cs")
 _FITTINGS = 12
@@ -31,10 +34,11 @@ class Differences(Objective):
         values: Values,
         scheme: str,
         box: Box | None,
+        budget: Budget,
         absolute_step: Any = None,
         relative_step: Any = None,
     ) -> None:
-        super().__init__(lambda x: self._evaluate(x, inf)[1:3])
+        super().__init__(lambda x: self(x)[1:3], budget)
         self._values, self._scheme, self._box = values, scheme, box
         self._absolute_step, self._relative_step = absolute_step, relative_step
         self._steps: Vector | None = None
@@ -44,7 +48,8 @@ class Differences(Objective):
     def steps(self) -> Vector | None:
         return self._steps
 
-    def restore(self, origin: Vector, steps: Vector | None) -> None:
+    def adopt(self, scales: Scales) -> None:
+        origin, steps = scales.origin, scales.steps
         given = {"eps": self._absolute_step, "finite_diff_rel_step": self._relative_step}
         for name, step in given.items():
             if step is not None and (np.size(step) not in (1, len(origin)) or not np.all(step)):
@@ -57,11 +62,17 @@ class Differences(Objective):
             np.arange(len(origin)) if box is None else np.flatnonzero(box.lower < box.upper)
         )
 
-    def _evaluate(self, x: Vector, ceiling: float) -> Point:
-        self.spend()
-        (f,) = self._values([x.copy()])
-        f = self.latest_value = f.real
-        return self._with_gradient(x, f) if -inf < f < ceiling else without_gradient(x, f)
+    def __call__(self, x: Vector, ceiling: float = inf) -> Point:
+        point = self.cache.get(x)
+        if point is None:
+            self.budget.spend()
+            (f,) = self._values([x.copy()])
+            point = without_gradient(x, f.real)
+            self.cache.put(point)
+        if not point.finite and -inf < point.f < ceiling:
+            point = self._with_gradient(x, point.f)
+            self.cache.put(point)
+        return point
 
     def _with_gradient(self, x: Vector, f: float) -> Point:
         g = np.zeros(len(x))
@@ -75,7 +86,7 @@ class Differences(Objective):
             g[chosen] = self._one_sided(x, f, chosen, steps)
         else:
             g[chosen], _ = self._parabola(x, f, chosen, steps)
-        self.njev += 1
+        self.budget.njev += 1
         return Point(x, f, g, norm(g))
 
     @property
@@ -103,7 +114,7 @@ class Differences(Objective):
 
         def points() -> Iterable[np.ndarray]:
             for i, coordinate in zip(chosen.tolist(), coordinates.tolist(), strict=True):
-                self.spend()
+                self.budget.spend()
                 point = x.copy()
                 point[i] = coordinate
                 yield point
@@ -160,7 +171,7 @@ class Differences(Objective):
         length = norm(relative)  # In differencing steps.
         return length < 100 or gain < 30 * length * self.precision * abs(point.f)
 
-    def sharpen(self, point: Point, noise: float) -> Point | None:
+    def refine_differences(self, point: Point, noise: float) -> Point | None:
         """Balance rounding against truncation: h³ = noise · length / curvature.
 
         The curvature is taken to change over a variable's size, or its journey if that is less.
@@ -194,6 +205,6 @@ class Differences(Objective):
         if self._steps is not None and np.array_equal(steps, self._steps):
             return None
         self._steps = steps
-        self.njev += 1
-        self.forget()
+        self.budget.njev += 1
+        self.cache.clear()
         return Point(x, f, g, norm(g))

@@ -1,6 +1,7 @@
 """Secant rules: which vector ỹ the updated matrix must map to the step s."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 
@@ -10,7 +11,6 @@ class Step(NamedTuple):
     sy: float
     sg: float
     decrease: float | None  # f − f₊, or None where it is lost in rounding.
-    u_guard: float
 
 
 class Secant(NamedTuple):
@@ -41,26 +41,34 @@ def cubic(step: Step) -> Secant:
     return Secant(min(max(factor, 0.1), 10.0))
 
 
-def modified_y(step: Step) -> Secant:
-    return _modified(step, u=Secant(y=1, g=0))
+@dataclass(frozen=True)
+class Modified:
+    """ỹ = (2/3) y + (2/3) Δf u / sᵀu, where u is given as a combination of y and g.
+
+    A good search makes sᵀg₊ nearly zero, and dividing by it ruins the matrix. So u = y serves
+    where |sᵀu| ≤ `guard` · |sᵀy|.
+    """
+
+    u: Secant
+    guard: float = 0.2
+
+    def __call__(self, step: Step) -> Secant:
+        if step.decrease is None or step.sy == 0:
+            return _PLAIN
+        u = self.u
+        su = u.y * step.sy + u.g * step.sg
+        guarded = u.g != 0 and abs(su) <= self.guard * abs(step.sy)
+        if guarded:
+            u, su = _PLAIN, step.sy
+        share = 2 / 3 * step.decrease / su
+        return Secant(2 / 3 + share * u.y, share * u.g, guarded)
 
 
-def modified_g(step: Step) -> Secant:
-    return _modified(step, u=Secant(y=0, g=1))
+modified_y = Modified(Secant(y=1, g=0))
+modified_g = Modified(Secant(y=0, g=1))
+modified_gnext = Modified(Secant(y=1, g=1))
 
 
-def modified_gnext(step: Step) -> Secant:
-    return _modified(step, u=Secant(y=1, g=1))
-
-
-def _modified(step: Step, u: Secant) -> Secant:
-    """ỹ = (2/3) y + (2/3) Δf u / sᵀu."""
-    if step.decrease is None or step.sy == 0:
-        return _PLAIN
-    su = u.y * step.sy + u.g * step.sg
-    # A good search makes sᵀg₊ nearly zero, and dividing by it wrecks the matrix.
-    guarded = u.g != 0 and abs(su) <= step.u_guard * abs(step.sy)
-    if guarded:
-        u, su = _PLAIN, step.sy
-    share = 2 / 3 * step.decrease / su
-    return Secant(2 / 3 + share * u.y, share * u.g, guarded)
+def with_guard(rule: SecantRule, guard: float) -> SecantRule:
+    """The rule with another guard, if it has one."""
+    return replace(rule, guard=guard) if isinstance(rule, Modified) else rule

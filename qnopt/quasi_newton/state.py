@@ -1,4 +1,4 @@
-"""Everything that a run needs to go on, and its form as plain arrays."""
+"""Everything that a quasi-Newton run needs to go on, and its form as plain arrays."""
 
 from collections.abc import Callable, Mapping
 from math import inf
@@ -6,62 +6,102 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from qnopt.files import Archive
 from qnopt.linalg.arrays import Mask, Vector
 from qnopt.linalg.vectors import norm
-from qnopt.objective.counted import Point
+from qnopt.objective.point import Point
+from qnopt.objective.scales import Scales
 from qnopt.quasi_newton.stores import InverseHessian, restore_store
 from qnopt.quasi_newton.stores.base import Arrays
+from qnopt.stationarity.monitor import Stagnation
 
 VERSION = 1
+_STORE = "curvature."
 
 
-class State(NamedTuple):
-    """A run between two iterations. The engine replaces it whole, so it is never half updated."""
+class LastStep(NamedTuple):
+    length: float = 0.0  # As a multiple of the direction.
+    decrease: float = inf  # Infinite until a step has been made on this objective.
 
-    point: Point
-    curvature: InverseHessian
-    gradient: Vector  # With the entries of variables held at a bound set to zero.
-    direction: Vector  # −H·gradient
-    origin: Vector  # Where the run began, which hints at each variable's size.
-    free: Mask | None = None  # The variables that are not held.
-    steps: Vector | None = None  # Central-difference steps, once they have been fitted.
-    fresh: bool = True  # H has not yet met the function, so its size is arbitrary.
-    step_length: float = 0.0
-    decrease: float = inf  # In the last step.
-    noise: float = 0.0  # In the function's values, where it has been measured.
-    idle: int = 0  # Iterations since the loss, or the gain that H predicts, last fell.
-    least_gain: float = inf
+
+class Counts(NamedTuple):
     nit: int = 0
     nfev: int = 0
     njev: int = 0
-    skipped: int = 0
-    guarded: int = 0
+    skipped: int = 0  # Updates left out.
+    guarded: int = 0  # Secant pairs that fell back to u = y.
     restarts: int = 0
-    rescues: int = 0  # Steps that the audit found.
+    recovery_steps: int = 0  # Steps that the stationarity check found.
+
+
+class State(NamedTuple):
+    """A run between two iterations. The solver replaces it whole, so it is never half updated."""
+
+    point: Point
+    inverse_hessian: InverseHessian
+    gradient: Vector  # With the entries of active variables set to zero.
+    direction: Vector  # −H·gradient
+    free: Mask | None  # The variables that are not active at a bound.
+    scales: Scales
+    is_initial: bool = True  # H has had no update, so its size is arbitrary.
+    last_step: LastStep = LastStep()
+    stagnation: Stagnation = Stagnation()
+    counts: Counts = Counts()
 
     @property
     def x(self) -> Vector:
         return self.point.x.copy()
 
     @property
+    def nit(self) -> int:
+        return self.counts.nit
+
+    @property
     def gradient_norm(self) -> float:
-        """Of the variables that are not held."""
+        """Of the free variables."""
         return self.point.gradient_norm if self.free is None else norm(self.gradient)
 
+    def summary(self) -> tuple[float, ...]:
+        return self.point.f, self.gradient_norm, self.last_step.length, self.counts.nfev
+
+    def for_new_run(self) -> "State":
+        """With a matrix of its own, and counts from zero."""
+        return self._replace(inverse_hessian=self.inverse_hessian.copy(), counts=Counts())
+
     def __repr__(self) -> str:
-        return f"<qnopt.State: {len(self.origin)} variables, loss {self.point.f:.6g}>"
+        return f"<qnopt.State: {len(self.point.x)} variables, loss {self.point.f:.6g}>"
 
     def arrays(self) -> Arrays:
         """Arrays, numbers and strings by name. The arrays are views: save or copy them at once."""
-        fields = {name: value for name, value in self._asdict().items() if value is not None}
-        del fields["point"], fields["curvature"]
-        return {
+        store, scales, counts = self.inverse_hessian, self.scales, self.counts
+        entries = {
             "state_version": VERSION,
-            "curvature": self.curvature.kind,
-            **{f"curvature.{name}": value for name, value in self.curvature.arrays().items()},
-            **self.point._asdict(),
-            **fields,
+            "curvature": store.kind,
+            **{_STORE + name: value for name, value in store.arrays().items()},
+            "x": self.point.x,
+            "f": self.point.f,
+            "g": self.point.g,
+            "gradient_norm": self.point.gradient_norm,
+            "gradient": self.gradient,
+            "direction": self.direction,
+            "free": self.free,
+            "origin": scales.origin,
+            "noise": scales.noise,
+            "steps": scales.steps,
+            "fresh": self.is_initial,
+            "step_length": self.last_step.length,
+            "decrease": self.last_step.decrease,
+            "idle": self.stagnation.iterations,
+            "least_gain": self.stagnation.least_gain,
+            "nit": counts.nit,
+            "nfev": counts.nfev,
+            "njev": counts.njev,
+            "skipped": counts.skipped,
+            "guarded": counts.guarded,
+            "restarts": counts.restarts,
+            "rescues": counts.recovery_steps,
         }
+        return {name: value for name, value in entries.items() if value is not None}
 
     @classmethod
     def from_arrays(
@@ -69,17 +109,28 @@ class State(NamedTuple):
         arrays: Mapping[str, Any],
         restore: Callable[[str, Arrays], InverseHessian] = restore_store,
     ) -> "State":
-        if (version := int(arrays["state_version"])) > VERSION:
+        """A state that shares nothing with `arrays`. A missing entry is refused."""
+        archive = arrays if isinstance(arrays, Archive) else Archive(arrays, "The saved state")
+        if (version := int(archive["state_version"])) > VERSION:
             raise ValueError(f"The state has format {version}, which needs a newer qnopt.")
 
-        def own(name: str) -> Any:
-            value = np.array(arrays[name])
-            return value if value.ndim else value.item()
+        def read(*names: str) -> list[Any]:
+            values = (np.array(archive[name]) for name in names)
+            return [value if value.ndim else value.item() for value in values]
 
-        prefix = "curvature."
-        stored = {name[len(prefix) :]: arrays[name] for name in arrays if name.startswith(prefix)}
+        free, steps = (read(name)[0] if name in archive else None for name in ("free", "steps"))
+        gradient, direction, origin, noise, is_initial = read(
+            "gradient", "direction", "origin", "noise", "fresh"
+        )
         return cls(
-            Point(*map(own, Point._fields)),
-            restore(str(arrays["curvature"]), stored),
-            **{name: own(name) for name in cls._fields[2:] if name in arrays},
+            Point(*read("x", "f", "g", "gradient_norm")),
+            restore(str(archive["curvature"]), archive.under(_STORE)),
+            gradient,
+            direction,
+            free,
+            Scales(origin, noise, steps),
+            is_initial,
+            LastStep(*read("step_length", "decrease")),
+            Stagnation(*read("idle", "least_gain")),
+            Counts(*read("nit", "nfev", "njev", "skipped", "guarded", "restarts", "rescues")),
         )

@@ -13,7 +13,7 @@ from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.linesearch.line import Line, Trial
 from qnopt.linesearch.searches import Search
-from qnopt.objective.counted import Point
+from qnopt.objective.point import Point
 from qnopt.stationarity.probes import Probes
 
 _FEWEST_PROBES, _MOST_PROBES = 3, 20
@@ -33,7 +33,7 @@ class Audit:
         self._probes, self._point = probes, probes.point
         x, g, box = probes.point.x, probes.point.g, probes.box
         self._free = np.ones(len(x), bool) if box is None else box.free(x, g)
-        if (steps := probes.objective.steps) is not None:
+        if (steps := probes.steps) is not None:
             # Where even a long difference shows only noise, f ignores the variable.
             self._free &= (steps < 0.01 * probes.sizes) | (np.abs(g) * steps > 10 * probes.noise)
         self._g = g * self._free
@@ -132,8 +132,8 @@ class Audit:
         if probe is None:
             return None
         steady = np.abs(probe.g - point.g) < np.abs(g) / 2
-        if probes.objective.steps is not None:  # A differenced slope may be nothing but noise.
-            steady &= np.abs(g) * probes.objective.steps > probes.noise
+        if probes.steps is not None:  # A differenced slope may be nothing but noise.
+            steady &= np.abs(g) * probes.steps > probes.noise
         reach, lowest, step = probes.reach, point.f - probes.noise, None
         while steady.any() and (reach := 30 * reach) < 1e40:
             x = probes.moved(-np.sign(g) * steady * reach * probes.sizes)

@@ -8,7 +8,9 @@ from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.box import Box
-from qnopt.objective.counted import Objective, Point
+from qnopt.objective.counted import Objective
+from qnopt.objective.point import Point
+from qnopt.objective.scales import Scales
 from qnopt.stationarity.monitor import assumed_noise
 
 _GOLDEN = (sqrt(5) - 1) / 2
@@ -17,7 +19,8 @@ _OFF_PARABOLA = np.eye(7) - np.vander(_OFFSETS, 3) @ np.linalg.pinv(np.vander(_O
 
 
 class Probes:
-    def __init__(self, objective: Objective, point: Point, box: Box | None, origin: Vector) -> None:
+    def __init__(self, objective: Objective, point: Point, box: Box | None, scales: Scales) -> None:
+        origin, self.steps = scales.origin, scales.steps
         self.objective, self.point, self.box = objective, point, box
         self.noise = assumed_noise(point.f, objective.precision)
         self.reach = 0.2 * objective.precision ** (1 / 3)  # Of a probe, relative to the sizes.
@@ -27,10 +30,8 @@ class Probes:
         sizes = np.maximum(np.abs(point.x), 1e-3 * np.abs(origin))
         self._unsized = (origin == 0) & (sizes > 1e-100)
         self.sizes = np.where(sizes > 1e-100, sizes, 1.0)
-        if objective.steps is not None:  # They were fitted to the function, so they know better.
-            self.sizes = np.clip(
-                self.sizes, 10 * objective.steps, 1e4 / self.reach * objective.steps
-            )
+        if self.steps is not None:  # They were fitted to the function, so they know better.
+            self.sizes = np.clip(self.sizes, 10 * self.steps, 1e4 / self.reach * self.steps)
 
         # Irregular, so that no symmetry of the problem hides anything from it; downhill throughout.
         irregular = 0.5 + np.arange(1, len(origin) + 1) * _GOLDEN % 1 / 2

@@ -1,7 +1,8 @@
-"""The optimizer: torch's side of the engine."""
+"""The optimizer: torch's side of the solver."""
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,11 @@ from qnopt.driver.stopping import Reason, Stop
 from qnopt.interrupts import uninterrupted
 from qnopt.objective.box import Box
 from qnopt.quasi_newton.methods import Method, choose_method
-from qnopt.quasi_newton.state import State
 from qnopt.torch.options import StepOptions, read_step_options
 from qnopt.torch.pool import torch_threads
 from qnopt.torch.progress import Progress
 from qnopt.torch.ranks import find_ranks
-from qnopt.torch.stepping import UNREPEATABLE, ClosureObjective, Stepper
+from qnopt.torch.stepping import UNREPEATABLE, run_step
 from qnopt.torch.storage import first_store, placed
 from qnopt.torch.weights import Weights, size_of
 from qnopt.torch.worker import Iteration, Worker
@@ -169,20 +169,11 @@ class QuasiNewton(torch.optim.Optimizer):
         device = self._storage_device(worker.weights)
         if progress.state:
             progress.state = progress.state._replace(
-                curvature=placed(progress.state.curvature, device)
+                inverse_hessian=placed(progress.state.inverse_hessian, device)
             )
 
-        def accepted(state: State) -> Stop | None:
-            point = state.point
-            details = point.f, state.gradient_norm, state.step_length, objective.calls[point.f]
-            return ranks.everywhere(worker, "accept", point.x, *details)
-
-        objective = ClosureObjective(worker)
-        stepper = Stepper(progress, objective, box, method, options)
-        stop = stepper.begin(
-            worker.accepted, lambda: first_store(method, n, progress.memory, device)
-        )
-        stop = stop or stepper.iterate(accepted)
+        store = partial(first_store, method, n, progress.memory, device)
+        stop = run_step(worker, progress, box, method, store, options)
         ranks.everywhere(worker, "finish", worker.accepted, stop)
 
     def _storage_device(self, weights: Weights) -> torch.device | None:

@@ -2,12 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from math import inf
 from typing import Any
 
 import numpy as np
-import torch
 
+from qnopt import checks
 from qnopt.driver.stopping import Reason, Stop, Tolerances
 from qnopt.linalg.arrays import Vector
 from qnopt.linesearch.searches import KINDS
@@ -71,17 +70,7 @@ def _checked(name: str, value: Any) -> Any:
     if name == "method":
         return value and choose_method(value, 0)
     if name == "line_search_fn":
-        kind = str(value or KINDS[0]).lower().replace("_", "-")
-        if kind not in KINDS:
-            raise ValueError(f"'line_search_fn' must be None or one of {KINDS}, not {value!r}.")
-        return kind
+        return checks.choice(repr(name), value or KINDS[0], KINDS)
     if value is None and name not in _REQUIRED:
         return None
-    least = _LEAST.get(name, 0)
-    try:
-        number = float(value.item() if isinstance(value, torch.Tensor) else value)
-    except (TypeError, ValueError, RuntimeError):
-        number = -inf
-    if not number >= least:
-        raise ValueError(f"{name!r} must be a number of at least {least}, not {value!r}.")
-    return number
+    return checks.number(repr(name), value, _LEAST.get(name, 0))

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from qnopt.driver.stopping import Reason, Stop
-from qnopt.objective.counted import Point
+from qnopt.files import Archive
+from qnopt.objective.point import Point
 from qnopt.quasi_newton.state import State
 from qnopt.torch.storage import restore_store
 
@@ -50,7 +51,7 @@ class Progress:
     def unshare(self) -> None:
         """Before an update in place, leave the matrix to any `state_dict` that is still held."""
         if self.state and any(view() is not None for view in self._lent):
-            self.state = self.state._replace(curvature=self.state.curvature.copy())
+            self.state = self.state._replace(inverse_hessian=self.state.inverse_hessian.copy())
         self._lent = []
 
     def __getstate__(self) -> dict[str, Any]:
@@ -58,6 +59,7 @@ class Progress:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> "Progress":
+        saved = Archive(saved, "The state_dict")
         if (version := saved["version"]) > VERSION:
             raise ValueError(f"The state_dict has format {version}, which needs a newer qnopt.")
         arrays = {name: _on_host(value) for name, value in saved["state"].items()}

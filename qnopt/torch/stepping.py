@@ -1,21 +1,22 @@
-"""One call of `step`: the engine, driven under torch's limits from where the last call ended."""
+"""One call of `step`: the solver, driven under torch's limits from where the last call ended."""
 
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from math import inf, isclose, sqrt
-from time import perf_counter
 
 import numpy as np
 
+from qnopt.driver.loop import Driver
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import dot
 from qnopt.linesearch.searches import Search
 from qnopt.objective.box import Box
-from qnopt.objective.counted import BudgetSpent, Objective, Point
+from qnopt.objective.counted import Objective
+from qnopt.objective.point import Point
 from qnopt.quasi_newton.methods import Method
-from qnopt.quasi_newton.solver import Engine, Settings
+from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
 from qnopt.quasi_newton.state import State
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.torch.options import StepOptions, TorchTolerances
@@ -39,7 +40,7 @@ UNREPEATABLE = (
 class ClosureObjective(Objective):
     """Numbers its evaluations, and can replay those of a search that a limit cut short.
 
-    The engine is deterministic, so it asks for the same points again and then goes further.
+    The solver is deterministic, so it asks for the same points again and then goes further.
     """
 
     def __init__(self, worker: Worker) -> None:
@@ -56,7 +57,7 @@ class ClosureObjective(Objective):
         if log and at < len(log) and np.array_equal(log[at][0].x, x):
             point, call = log[at]
         else:
-            point = self._evaluate(x, ceiling)
+            point = self._evaluate(x)
             call = self._worker.counters["func_evals"]
             self.precision = max(self.precision, self._worker.precision)
             if log is not None:
@@ -66,107 +67,139 @@ class ClosureObjective(Objective):
         return point
 
 
-class Stepper:
+def run_step(
+    worker: Worker,
+    progress: Progress,
+    box: Box | None,
+    method: Method,
+    first_store: Callable[[], InverseHessian],
+    options: StepOptions,
+) -> Stop:
+    """Only the caller's own `max_eval` can keep a step from its first iteration."""
+    objective = ClosureObjective(worker)
+    objective.budget.limit(options.max_eval or inf)
+    max_eval = options.max_eval or max(options.max_iter * 1.25, options.max_iter + 1)
+    max_time = inf if options.max_time is None else options.max_time
+    max_iter = options.max_iter if options.lr else 0
+    asked: list[Stop] = []
+
+    def accepted(state: State) -> None:
+        objective.budget.limit(max_eval, max_time)
+        point = state.point
+        details = point.f, state.gradient_norm, state.last_step.length, objective.calls[point.f]
+        if stop := worker.ranks.everywhere(worker, "accept", point.x, *details):
+            asked.append(stop)
+            raise StopIteration
+
+    solver = ClosureSolver(progress, objective, box, method, first_store, options)
+    old = progress.state
+    begun = (
+        solver.start(worker.accepted) if old is None else solver.carry_over(old, worker.accepted)
+    )
+    stop = Driver(solver, [accepted]).run(solver.state.nit + max_iter, begun)
+    limits = {
+        Reason.MAXITER: f"max_iter = {max_iter // 1:g}." if options.lr else "lr = 0.",
+        Reason.MAXFUN: f"max_eval = {max_eval // 1:g}.",
+        Reason.MAXTIME: f"max_time = {max_time:g} s.",
+    }
+    if stop.reason in limits:
+        return Stop(stop.reason, _LIMIT + limits[stop.reason])
+    return asked[0] if asked else stop
+
+
+class ClosureSolver:
+    """The quasi-Newton solver, with what it must remember from one call of `step` to the next."""
+
     def __init__(
         self,
         progress: Progress,
         objective: ClosureObjective,
         box: Box | None,
         method: Method,
+        first_store: Callable[[], InverseHessian],
         options: StepOptions,
     ) -> None:
-        self._progress, self._objective, self._options = progress, objective, options
+        self._progress, self._objective, self._max_eval = progress, objective, options.max_eval
         self._tolerances = TorchTolerances(
             options.tolerance_grad or None, change=options.tolerance_change or None
         )
         search = Search(options.line_search_fn)
-        self._settings = Settings(method, search, self._tolerances, longest_first_trial=options.lr)
-        self._engine = Engine(objective, self._settings, box)
-        self._began = perf_counter()
+        settings = Settings(
+            method, first_store, search, self._tolerances, longest_first_trial=options.lr
+        )
+        self._solver = QuasiNewtonSolver(objective, settings, box)
 
-    def begin(self, x: Vector, first_store: Callable[[], InverseHessian]) -> Stop | None:
-        """Evaluate today's objective at x, so that no pair spans two calls."""
-        engine, progress, old = self._engine, self._progress, self._progress.state
-        curvature = first_store() if old is None else old.curvature
-        self._objective.limit(self._options.max_eval or inf)
-        point = self._objective(x)
-        stop = engine.start(point, curvature) if old is None else engine.resume(point, old)
-        if not point.finite:
+    @property
+    def state(self) -> State:
+        return self._solver.state
+
+    def start(self, x: Vector) -> Stop | None:
+        return self._begun(self._solver.start(x))
+
+    def carry_over(self, state: State, x: Vector) -> Stop | None:
+        return self._begun(self._solver.carry_over(state, x))
+
+    def resume(self, state: State) -> Stop | None:
+        return self._begun(self._solver.resume(state))
+
+    def _begun(self, stop: Stop | None) -> Stop | None:
+        progress, state = self._progress, self.state
+        if not state.point.finite:
             return stop
-        progress.state = engine.state
-        if old is None or _differ(old, engine.state):
-            progress.state = engine.state = engine.state._replace(restarts=0)
+        if progress.state is None or _differ(progress.state, state):
+            self._solver.resume(state._replace(counts=state.counts._replace(restarts=0)))
             if progress.unfinished:
                 progress.caution = max(0.1 * progress.caution, 1e-30)
             progress.verdict, progress.unfinished = None, []
+        progress.state, self._first_nit = self.state, state.nit
         return stop or progress.verdict
 
-    def iterate(self, accepted: Callable[[State], Stop | None]) -> Stop:
-        """Only the caller's own `max_eval` can keep a step from its first iteration."""
-        options, engine, done = self._options, self._engine, 0
-        max_eval = options.max_eval or max(options.max_iter * 1.25, options.max_iter + 1)
-        max_time = inf if options.max_time is None else options.max_time
-        while done + 1 <= options.max_iter and options.lr:
-            nit = engine.state.nit
-            stop = self._slope_test() or (self._iteration() if done else self._first_iteration())
-            if engine.state.nit > nit:
-                done += 1
-                stop = accepted(engine.state) or stop
-            if stop and stop.reason is Reason.MAXFUN:
-                return Stop(stop.reason, f"{_LIMIT}max_eval = {max_eval // 1:g}.")
-            if stop and stop.reason is Reason.MAXTIME:
-                return Stop(stop.reason, f"{_LIMIT}max_time = {max_time:g} s.")
-            if stop:
-                return stop
-            self._objective.limit(max_eval, self._began + max_time - perf_counter())
-        return Stop(Reason.MAXITER, _LIMIT + (f"max_iter = {done}." if options.lr else "lr = 0."))
+    def step(self) -> Stop | None:
+        progress = self._progress
+        if stop := self._slope_test():
+            return stop
+        progress.unshare()
+        before = progress.state
+        assert before
+        solver = self._solver
+        if self._max_eval is not None and before.nit == self._first_nit:
+            solver = self._replaying_solver(self._max_eval)
+        if solver is not self._solver or before is not solver.state:
+            solver.resume(before)
+        try:
+            stop = solver.step()
+        finally:
+            self._objective.record(None)
+            if solver.state is not before:
+                progress.state, progress.unfinished, progress.caution = solver.state, [], 1.0
+                if solver is not self._solver:
+                    self._solver.resume(solver.state)
+        if stop and stop.reason in _VERDICTS:
+            stop = self._unrepeatable() or stop
+            progress.verdict, progress.unfinished = stop, []
+        return stop
 
     def _slope_test(self) -> Stop | None:
         if self._tolerances.change is None:
             return None
-        state = self._engine.state
-        return self._tolerances.too_small("slope", -dot(state.gradient, state.direction))
+        return self._tolerances.too_small("slope", -dot(self.state.gradient, self.state.direction))
 
-    def _first_iteration(self) -> Stop | None:
-        """The one that `max_eval` would starve, step after step, were its evaluations not kept."""
-        progress, settings, max_eval = self._progress, self._settings, self._options.max_eval
-        if max_eval is None:
-            return self._iteration()
+    def _replaying_solver(self, max_eval: float) -> QuasiNewtonSolver:
+        """For the iteration that `max_eval` would starve, were its evaluations not kept."""
+        progress, settings = self._progress, self._solver.settings
         # A search that runs out of trials keeps its lowest point; one that is cut short cannot.
         allowed = max_eval - 1 + len(progress.unfinished)
         trials = int(min(settings.search.max_trials, max(allowed, 1)))
-        self._engine.settings = replace(
-            settings,
+        settings = settings._replace(
             search=replace(settings.search, max_trials=trials),
             longest_first_trial=settings.longest_first_trial * progress.caution,
         )
         self._objective.record(progress.unfinished)
-        stop = self._iteration()
-        self._objective.record(None)
-        self._engine.settings = settings
-        return stop
-
-    def _iteration(self) -> Stop | None:
-        engine, progress = self._engine, self._progress
-        progress.unshare()
-        assert progress.state
-        before = engine.state = progress.state
-        try:
-            stop = engine.step()
-        finally:
-            if engine.state is not before:
-                progress.state, progress.unfinished, progress.caution = engine.state, [], 1.0
-        if stop and stop.reason in _VERDICTS:
-            try:
-                stop = self._unrepeatable() or stop
-            except BudgetSpent as spent:
-                return spent.stop
-            progress.verdict, progress.unfinished = stop, []
-        return stop
+        return QuasiNewtonSolver(self._objective, settings, self._solver.box)
 
     def _unrepeatable(self) -> Stop | None:
-        """The audit's verdict means nothing if the closure is random."""
-        point, objective = self._engine.state.point, self._objective
+        """The stationarity check's verdict means nothing if the closure is random."""
+        point, objective = self.state.point, self._objective
         if isclose(objective.value(point.x), point.f, rel_tol=sqrt(objective.precision)):
             return None
         return Stop(Reason.STALLED, UNREPEATABLE)

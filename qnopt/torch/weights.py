@@ -11,6 +11,7 @@ from torch import Tensor
 
 from qnopt.linalg.arrays import EPS, Vector
 from qnopt.objective.box import Box
+from qnopt.objective.rounding import rounded_inwards, with_lost_digits
 
 
 class Weights:
@@ -41,7 +42,7 @@ class Weights:
             rounded = finer.copy()
             for block, part in self._parts(rounded):
                 part.copy_(part.to(block.dtype))
-            np.copyto(x, finer, where=rounded == x)
+            x[:] = with_lost_digits(x, finer, rounded)
 
     def write(self, x: Vector) -> None:
         if x is self._written:
@@ -67,7 +68,8 @@ class Weights:
         for p, end, size in zip(self.params, np.cumsum(self._sizes), self._sizes, strict=True):
             if p in bounds:
                 low, high = _limit(bounds[p][0], p, -inf), _limit(bounds[p][1], p, inf)
-                low_inside, high_inside = _inwards(low, p, inf), _inwards(high, p, -inf)
+                low_inside = rounded_inwards(low, low.to(p.dtype), inf, torch).double()
+                high_inside = rounded_inwards(high, high.to(p.dtype), -inf, torch).double()
                 no_room = (low <= high) & (low_inside > high_inside)
                 nearest = low.to(p.dtype).double()
                 lower[end - size : end] = torch.where(no_room, nearest, low_inside).numpy()
@@ -136,9 +138,3 @@ def _limit(side: Any, p: Tensor, open_end: float) -> Tensor:
     except RuntimeError:
         shapes = f"{tuple(limit.shape)} does not fit a parameter of shape {tuple(p.shape)}"
         raise ValueError(f"A bound of shape {shapes}.") from None
-
-
-def _inwards(limit: Tensor, p: Tensor, inside: float) -> Tensor:
-    held = limit.to(p.dtype)
-    outside = held < limit if inside > 0 else held > limit
-    return torch.where(outside, held.nextafter(torch.full_like(held, inside)), held).double()

@@ -24,7 +24,9 @@ def assert_same_run(result, expected):
     for name in ("x", "fun", "jac", "nit", "nfev", "message"):
         assert_array_equal(result[name], expected[name])
     assert_array_equal(result.history.loss, expected.history.loss)
-    assert_array_equal(result.state.curvature.todense(), expected.state.curvature.todense())
+    assert_array_equal(
+        result.state.inverse_hessian.todense(), expected.state.inverse_hessian.todense()
+    )
 
 
 @pytest.mark.parametrize(
@@ -156,7 +158,7 @@ def test_a_bad_checkpoint_is_refused_and_left_alone(damage, given, words, tmp_pa
 
 @pytest.mark.parametrize("name, n", [("bfgs", 4), ("ssbroyden", 97), ("l-bfgs", 4)])
 def test_checkpoints_of_version_1_still_open(name, n, tmp_path):
-    stored = Path(__file__).with_name("stored") / f"checkpoint-1-{name}.npz"
+    stored = Path(__file__).parents[1] / "stored/version-1" / f"checkpoint-1-{name}.npz"
     (tmp_path / "run").write_bytes(stored.read_bytes())
     result = solve(n, method=name, checkpoint=tmp_path / "run", maxiter=8)
     assert_array_equal(result.history.loss[:5], np.load(stored)["history"][:, 0])

@@ -39,7 +39,7 @@ def test_more_and_thuentes_functions(function, c1, c2, first):
     trial = Search(c1=c1, c2=c2)(Line(objective, start, np.ones(1), None, 0.0), first)
     assert trial.point.f <= start.f + c1 * trial.step * start.g[0]
     assert abs(trial.point.g[0]) <= c2 * abs(start.g[0])
-    assert objective.nfev <= 18
+    assert objective.budget.nfev <= 18
 
 
 @pytest.mark.parametrize("search", ["strong-wolfe", "wolfe", "exact"])

@@ -59,7 +59,7 @@ def walk(name, store, n, count, rng):
         g_next = g + s * rng.uniform(1, 2, n)
         y, sg = g_next - g, s @ g
         decrease = (s @ y) * rng.uniform(0.4, 0.6) - s @ g_next
-        secant = method.secant(qnopt.Step(s @ y, sg, max(decrease, 0.1 * s @ y), 0.2))
+        secant = method.secant(qnopt.Step(s @ y, sg, max(decrease, 0.1 * s @ y)))
         modified = secant.y * y + secant.g * g
         expected = textbook_y(name, s, g, g_next, max(decrease, 0.1 * s @ y))
         assert_allclose(modified, expected, atol=1e-9 * np.abs(expected).max())
@@ -169,7 +169,7 @@ def test_the_guard_on_u_is_counted_and_can_be_turned_off(banana):
 
 
 def test_plain_y_serves_when_the_decrease_is_lost():
-    assert secants.modified_g(qnopt.Step(1.0, -1.0, None, 0.2)) == qnopt.Secant()
+    assert secants.modified_g(qnopt.Step(1.0, -1.0, None)) == qnopt.Secant()
     assert updates.ssbroyden(2.0, 0.5, 10) == updates.ssbfgs(2.0, 0.5, 10)
 
 
@@ -177,5 +177,7 @@ def test_plain_y_serves_when_the_decrease_is_lost():
 def test_results_can_cross_processes(name, n, banana):
     result = qnopt.minimize(banana, np.ones(n), jac=True, method=name, options={"maxiter": 40})
     copy = pickle.loads(pickle.dumps(result))
-    assert np.array_equal(copy.state.curvature.todense(), result.state.curvature.todense())
+    assert np.array_equal(
+        copy.state.inverse_hessian.todense(), result.state.inverse_hessian.todense()
+    )
     assert np.array_equal(copy.history.loss, result.history.loss)

@@ -10,9 +10,10 @@ import problems
 from bench.suite.measuring import cutest
 from bench.suite.user_code.pickling import Parcel
 from problems import classic
+from qnopt.interfaces.bounds import make_box
 from qnopt.interfaces.functions import as_start
 from qnopt.linalg.arrays import Vector
-from qnopt.objective.box import Box, make_box
+from qnopt.objective.box import Box
 
 SCATTER = 0.1  # The standard deviation of a seeded start, relative to each variable's size.
 

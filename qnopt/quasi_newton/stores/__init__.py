@@ -13,11 +13,14 @@ from qnopt.quasi_newton.stores.square import Square
 __all__ = ["InverseHessian", "Dense", "first_store", "restore_store"]
 
 
-def first_store(method: Method, n: int, memory: int = 10, hess_inv0: Any = None) -> InverseHessian:
+def first_store(
+    method: Method, n: int, memory: int | None = None, hess_inv0: Any = None
+) -> InverseHessian:
     """The identity, or the caller's matrix, in the store that suits the method and the size."""
     if hess_inv0 is not None and np.shape(hess_inv0) != (n, n):
         raise ValueError(f"'hess_inv0' must have shape {(n, n)}, not {np.shape(hess_inv0)}.")
     if method.limited:
+        memory = memory or 10
         if hess_inv0 is None:
             return Limited(n, memory)
         if isinstance(hess_inv0, LbfgsInvHessProduct):

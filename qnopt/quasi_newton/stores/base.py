@@ -1,4 +1,4 @@
-"""What the engine asks of a store for the inverse Hessian H, and the update that dense ones share.
+"""What a solver asks of a store for the inverse Hessian H, and the update that dense ones share.
 
 A store is a value: `updated` returns a new one and leaves the old one usable, so an iteration that
 is interrupted has changed nothing. The two share buffers, so once the new one is used the old is
@@ -28,11 +28,11 @@ class Pair(NamedTuple):
     sy: float
     secant: Secant
     g: Vector
-    g_next: Vector
-    g_after: Vector  # g₊ for the next direction: another vector only if other variables are held.
+    g_next_old_set: Vector  # g₊ on the variables that were free for this step.
+    g_next: Vector  # g₊ on those that are free now: the same object unless the two sets differ.
     direction: Vector  # −Hg
     sBs: float | None  # sᵀH⁻¹s, known only where s is a multiple of −Hg.
-    first: bool  # H is a guess whose size this pair should set.
+    sets_size: bool  # H is a guess whose size this pair should set.
 
 
 class InverseHessian(ABC):
@@ -83,8 +83,8 @@ class Dense(InverseHessian):
         """factor·H + a ssᵀ + b (stᵀ + tsᵀ) + c ttᵀ, for weights (a, b, c)."""
 
     def updated(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector] | None:
-        s, y, sy, secant, _, g_next, g_after, direction, sBs, first = pair
-        next_direction = self.direction(g_next)
+        s, y, sy, secant, _, g_next_old_set, g_next, direction, sBs, sets_size = pair
+        next_direction = self.direction(g_next_old_set)
         Hy = direction - next_direction
         if secant.y != 1:
             Hy *= secant.y
@@ -94,7 +94,7 @@ class Dense(InverseHessian):
         if not 1e-290 < yHy < 1e290:
             return None
 
-        size = first_size(sy, yHy) if first or not 1e-14 < sy / yHy < 1e14 else 1.0
+        size = first_size(sy, yHy) if sets_size or not 1e-14 < sy / yHy < 1e14 else 1.0
         tau, phi = rule(sBs / size / sy, size * yHy / sy, len(s)) if sBs else (1.0, 1.0)
         factor = size / tau
         ss = (1 + factor * phi * yHy / sy) / sy
@@ -103,9 +103,9 @@ class Dense(InverseHessian):
         if not abs(ss) + abs(st) + abs(tt) < np.inf:
             return None
 
-        if g_after is not g_next:
-            next_direction = self.direction(g_after)
-        sg, tg = dot(s, g_after), dot(Hy, g_after)
+        if g_next is not g_next_old_set:
+            next_direction = self.direction(g_next)
+        sg, tg = dot(s, g_next), dot(Hy, g_next)
         next_direction *= factor
         next_direction = add_multiple(next_direction, -(ss * sg + st * tg), s)
         next_direction = add_multiple(next_direction, -(st * sg + tt * tg), Hy)

@@ -73,10 +73,13 @@ class Limited(InverseHessian):
         new._projected = None, self._projected[1]
 
         with_g = self._products(pair.g)[2 * dropped :]
-        with_y = pair.secant.y * (new._products(pair.g_next)[:-2] - with_g) + pair.secant.g * with_g
+        with_y = (
+            pair.secant.y * (new._products(pair.g_next_old_set)[:-2] - with_g)
+            + pair.secant.g * with_g
+        )
         new._sy = _bordered(self._sy[dropped:, dropped:], with_y[0::2], pair.sy)
         new._yy = _bordered(self._yy[dropped:, dropped:], with_y[1::2], yy)
-        return new, new.direction(pair.g_after)
+        return new, new.direction(pair.g_next)
 
     def restarted(self, diagonal: Vector) -> Self:
         return type(self)(len(diagonal), self.memory, np.sqrt(diagonal))

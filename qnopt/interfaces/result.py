@@ -1,0 +1,59 @@
+"""What `minimize` returns and prints."""
+
+import warnings
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import OptimizeResult, OptimizeWarning
+
+from qnopt.driver.history import History
+from qnopt.driver.loop import Record
+from qnopt.driver.stopping import Stop
+from qnopt.objective.differences import Differences
+from qnopt.quasi_newton.solver import QuasiNewtonSolver
+from qnopt.quasi_newton.stores.operator import hess_inv
+
+
+def verdict_fields(stop: Stop) -> dict[str, object]:
+    return {
+        "message": stop.message,
+        "success": stop.success,
+        "status": stop.status,
+        "reason": stop.reason.value,
+    }
+
+
+def quasi_newton_result(
+    solver: QuasiNewtonSolver, stop: Stop, records: Sequence[Record], as_operator: bool
+) -> OptimizeResult:
+    state, objective, box = solver.state, solver.objective, solver.box
+    jac = state.point.g.copy()
+    if box is not None and isinstance(objective, Differences):
+        jac[box.lower == box.upper] = np.nan  # A fixed variable leaves no room for a difference.
+    return OptimizeResult(
+        **verdict_fields(stop),
+        fun=state.point.f,
+        x=state.x,
+        nit=state.nit,
+        jac=jac,
+        hess_inv=hess_inv(state.inverse_hessian, len(jac), as_operator),
+        nfev=objective.budget.nfev,
+        njev=objective.budget.njev,
+        method=solver.settings.method.name,
+        skipped=state.counts.skipped,
+        guarded=state.counts.guarded,
+        restarts=state.counts.restarts,
+        history=History.from_records(records),
+        state=state,
+    )
+
+
+def report(result: OptimizeResult) -> None:
+    if result.success:
+        print(result.message)
+    else:
+        warnings.warn(result.message, OptimizeWarning, stacklevel=3)
+    print(f"         Current function value: {result.fun:.6g}")
+    print(f"         Iterations: {result.nit}")
+    print(f"         Function evaluations: {result.nfev}")
+    print(f"         Gradient evaluations: {result.njev}")

@@ -1,0 +1,152 @@
+"""How a state follows from the one before. Nothing here evaluates the function."""
+
+from math import inf
+
+import numpy as np
+
+from qnopt.driver.budget import Budget
+from qnopt.linalg.arrays import Mask, Vector
+from qnopt.linalg.vectors import add_multiple, dot, masked
+from qnopt.linesearch.line import Line, Trial
+from qnopt.objective.box import Box
+from qnopt.objective.point import Point
+from qnopt.quasi_newton.methods import Method
+from qnopt.quasi_newton.secants import Step
+from qnopt.quasi_newton.state import Counts, LastStep, State
+from qnopt.quasi_newton.stores.base import Pair
+from qnopt.quasi_newton.updates import UpdateRule
+from qnopt.stationarity.monitor import Stagnation
+
+# sᵀy must exceed this share of |sᵀg|. The test is relative, because losses reach 1e-20.
+LEAST_CURVATURE = 1e-12
+UNDERFLOW = 1e-290  # Below it, products lose their digits.
+DECREASE_OVER_NOISE = 100  # A secant rule gets Δf only where two of its digits are right.
+
+
+class Transitions:
+    def __init__(self, method: Method, box: Box | None, budget: Budget) -> None:
+        self._method, self._box, self._budget = method, box, budget
+
+    def advanced(self, state: State, line: Line, trial: Trial, is_newton: bool) -> State:
+        """After an accepted step. `is_newton` says that the line's direction was −Hg."""
+        point, rule, store = trial.point, self._method.update, state.inverse_hessian
+        gradient, free = self.projected_gradient(point)
+        if state.free is not None and not state.free.all():
+            rule = _with_positive_phi(rule)
+        pair, guarded = self._secant_pair(state, line, trial, is_newton, gradient, free)
+        updated = None if pair is None else store.updated(pair, rule)
+        store, direction = updated or (store, store.direction(gradient))
+
+        decrease, scales, counts = state.point.f - point.f, state.scales, state.counts
+        if scales.noise and decrease >= max(1e3 * scales.noise, abs(point.f)):
+            scales = scales._replace(noise=0.0)
+        return State(
+            point,
+            store,
+            gradient,
+            direction,
+            free,
+            scales,
+            state.is_initial and updated is None,
+            LastStep(trial.step, -trial.change),
+            state.stagnation.after(line, decrease),
+            Counts(
+                counts.nit + 1,
+                self._budget.nfev,
+                self._budget.njev,
+                counts.skipped if updated else counts.skipped + 1,
+                counts.guarded + 1 if guarded else counts.guarded,
+                counts.restarts,
+                counts.recovery_steps,
+            ),
+        )
+
+    def restarted(self, state: State, trial: Trial, diagonal: Vector) -> State:
+        """After an accepted step, with H replaced by a diagonal matrix."""
+        counts = state.counts
+        state = state._replace(
+            inverse_hessian=state.inverse_hessian.restarted(diagonal),
+            is_initial=True,
+            last_step=LastStep(trial.step, -trial.change),
+            counts=counts._replace(nit=counts.nit + 1, restarts=counts.restarts + 1),
+        )
+        return self.moved(state, trial.point)
+
+    def moved(self, state: State, point: Point) -> State:
+        """The same H at another point."""
+        gradient, free = self.projected_gradient(point)
+        return state._replace(
+            point=point,
+            gradient=gradient,
+            direction=state.inverse_hessian.direction(gradient),
+            free=free,
+            stagnation=Stagnation(),
+            counts=state.counts._replace(nfev=self._budget.nfev, njev=self._budget.njev),
+        )
+
+    def relocated(self, state: State, point: Point) -> State:
+        """The same H on today's objective, which may have changed. No pair spans the two."""
+        gradient, free = self.projected_gradient(point)
+        old = state.point
+        is_same = point.f == old.f and np.array_equal(point.x, old.x)
+        if is_same and np.array_equal(gradient, state.gradient):
+            return state._replace(free=free)
+        return self.moved(state, point)._replace(
+            last_step=state.last_step._replace(decrease=inf),
+            scales=state.scales._replace(noise=0.0),
+        )
+
+    def projected_gradient(self, point: Point) -> tuple[Vector, Mask | None]:
+        """The gradient without its active entries, and the free variables."""
+        if not point.finite:
+            return np.zeros_like(point.x), None
+        if self._box is None:
+            return point.g, None
+        free = self._box.free(point.x, point.g)
+        return masked(point.g, free), free
+
+    def _secant_pair(
+        self,
+        state: State,
+        line: Line,
+        trial: Trial,
+        is_newton: bool,
+        g_next: Vector,
+        free: Mask | None,
+    ) -> tuple[Pair | None, bool]:
+        """The step's pair, if its curvature is positive, and whether its u was guarded."""
+        method, point, g = self._method, trial.point, state.gradient
+        g_next_old_set = g_next  # A pair belongs to the variables that were free for its step.
+        if free is not None and state.free is not None and not np.array_equal(free, state.free):
+            g_next_old_set = masked(point.g, state.free)
+        if trial.projected:
+            s = point.x - state.point.x
+            sg = dot(s, g)
+        else:
+            s, sg = trial.step * line.direction, trial.step * line.start.slope
+        y = g_next_old_set - g
+        sy, decrease = dot(s, y), state.point.f - point.f
+
+        is_resolved = decrease > DECREASE_OVER_NOISE * line.noise
+        secant = method.secant(Step(sy, sg, decrease if is_resolved else None))
+        sy = secant.y * sy + secant.g * sg
+        if not sy > max(-LEAST_CURVATURE * sg, UNDERFLOW):
+            return None, secant.guarded
+        if secant.y != 1:
+            y *= secant.y
+        if secant.g:
+            y = add_multiple(y, secant.g, g)
+        sBs = -trial.step * sg if is_newton and not trial.projected else None
+        sets_size = state.is_initial and (method.scaled_start or state.counts.restarts > 0)
+        pair = Pair(s, y, sy, secant, g, g_next_old_set, g_next, state.direction, sBs, sets_size)
+        return pair, secant.guarded
+
+
+def _with_positive_phi(rule: UpdateRule) -> UpdateRule:
+    """With active variables, b describes only the rest, and a negative φ could spoil the whole."""
+
+    def limited(b: float, h: float, n: int) -> tuple[float, float]:
+        tau, phi = rule(b, h, n)
+        return tau, max(phi, 0.0)
+
+    return limited
