@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from problems.equation import Equation
-from problems.kernels.plan import Array
-from problems.names import components
+from problems.arrays import Array
+from problems.statement.equation import Equation
+from problems.statement.names import components
 
 CHUNK = 2**15  # Points handled at a time, which bounds memory and keeps NumPy's arrays in cache.
 COARSE_POINTS = 4096

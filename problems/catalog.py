@@ -2,14 +2,13 @@
 
 import importlib
 import os
-import runpy
-import sys
 from pathlib import Path
 from typing import Any
 
 from problems import settings as settings_module
-from problems.equation import Equation
 from problems.problem import Problem
+from problems.statement.equation import Equation
+from problems.user_files import run_file
 
 NAMES = ("nls", "cbs", "kp", "burgers")
 
@@ -36,7 +35,7 @@ def load(source: str | os.PathLike[str]) -> Equation:
     path = Path(source).expanduser().resolve()
     if path.suffix.lower() != ".py":
         raise ValueError(f"{str(source)!r} is not a .py file, nor one of {', '.join(NAMES)}")
-    defined = _run(path)
+    defined = run_file(source)
     found = {value for value in defined.values() if isinstance(value, Equation)}
     if isinstance(defined.get("equation"), Equation):
         found = {defined["equation"]}
@@ -52,12 +51,3 @@ def load(source: str | os.PathLike[str]) -> Equation:
 
 def _is_shipped(source: str | os.PathLike[str]) -> bool:
     return str(source).lower() in NAMES
-
-
-def _run(path: Path) -> dict[str, Any]:
-    """The file's globals. Like a script, it may import the files beside it."""
-    sys.path.insert(0, str(path.parent))
-    try:
-        return runpy.run_path(str(path))
-    finally:
-        sys.path.remove(str(path.parent))

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from problems import accuracy, sampling
-from problems.equation import Equation
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.loss import Loss, can_trace, check, squared_misfit
-from problems.model import Model
-from problems.network import Network
+from problems.network.model import Model
+from problems.network.perceptron import Network
+from problems.network.trial import Trial
 from problems.settings import Settings
-from problems.trial import Trial
+from problems.statement.equation import Equation
 
 Seed = int | np.random.Generator | np.random.SeedSequence | list[int]
 

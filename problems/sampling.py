@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from problems.conditions import Term
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.settings import Settings
+from problems.statement.conditions import Term
 
 Bounds = Sequence[tuple[float, float]]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from numbers import Real
 from typing import Any
 
-from problems.kernels.activations import ACTIVATIONS
+from problems.compiler import ACTIVATIONS
 
 MOST_POINTS = MOST_WEIGHTS = 10**7
 CHOICES = {"activation": tuple(ACTIVATIONS), "conditions": ("penalty", "trial")}

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from problems import Problem
-from problems.conditions import Term
-from problems.kernels import graph
-from problems.kernels.taylor import Order
-from problems.loss import trace
-from problems.network import SLOPE_FACTOR, Network
+from problems.compiler import graph
+from problems.network.perceptron import SLOPE_FACTOR, Network
+from problems.statement.conditions import Term
+from problems.taylor import Order
 
 # (network as a function of the coordinates' columns, those columns, wanted (field, order) pairs)
 # -> an array for each pair.
@@ -77,9 +76,9 @@ def _forward(
 
 
 def _term(problem: Problem, term: Term, library: Any, differentiate: Differentiate) -> Any:
-    model, points = problem.model, problem.points[term.name]
-    jets, unknowns = model.placeholders(term.needs)
-    squares, arrays = trace(term, model.assemble(jets, unknowns, points, term.needs))
+    points = problem.points[term.name]
+    trace = problem.model.trace(term, points)
+    jets, unknowns, squares, arrays = trace.outputs, trace.unknowns, trace.squares, trace.arrays
     data = {node: library.asarray(array.copy()) for node, array in arrays.items()}
     columns = [library.asarray(column.copy()) for column in points.T]
     used = set(graph.in_order([squares]))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from bench.native.common import build_loss, pieces
 from problems import Problem
-from problems.kernels.taylor import Order, moved
+from problems.taylor import Order, moved
 
 _DEEPEST_NEST = 5  # Tracing time doubles with each level.
 

@@ -7,7 +7,7 @@ import torch
 
 from bench.native.common import build_loss, pieces
 from problems import Problem
-from problems.kernels.taylor import Order, moved
+from problems.taylor import Order, moved
 
 
 def build(problem: Problem) -> tuple[list[torch.nn.Parameter], Callable[[Sequence[Any]], Any]]:

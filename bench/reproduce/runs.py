@@ -13,7 +13,7 @@ import problems
 from bench.reproduce.paper import Settings
 from bench.solve import folder as folders
 from bench.solve import report
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.training import recipe
 
 

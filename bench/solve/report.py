@@ -9,9 +9,9 @@ from rich.table import Column, Table
 
 from bench import machine
 from problems import Problem
-from problems.conditions import TIME
+from problems.arrays import Array
 from problems.figures import cuts
-from problems.kernels.plan import Array
+from problems.statement.conditions import TIME
 from problems.training import Recipe, Result
 
 TIMES = 6  # In the table of values.

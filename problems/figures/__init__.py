@@ -5,9 +5,9 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from problems.arrays import Array
 from problems.figures.history import history
 from problems.figures.solution import maps, slices, surface
-from problems.kernels.plan import Array
 from problems.problem import Problem
 from qnopt.files import whole_file
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from problems import accuracy
-from problems.conditions import TIME
-from problems.equation import Equation
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.problem import Problem
+from problems.statement.conditions import TIME
+from problems.statement.equation import Equation
 
 
 class Cut(NamedTuple):

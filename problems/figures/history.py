@@ -5,19 +5,19 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from problems.kernels.plan import Array
+from problems.arrays import Array
 
 
 def history(columns: Mapping[str, Array]) -> Figure:
     seconds = columns["seconds"]
     errors = [name for name in columns if name.startswith("error ")]
     figure = Figure((10 if errors else 6.4, 3.6), layout="constrained")
-    [panels] = figure.subplots(1, 1 + bool(errors), squeeze=False)
+    [panels] = figure.subplots(1, 2 if errors else 1, squeeze=False)
 
     fresh, recovery = columns["fresh residual"], columns["slope recovery"]
     for label, loss, style in (
         ("training loss", columns["loss"] - recovery, "-"),
-        ("residual on fresh points", fresh * (np.diff(fresh, prepend=np.nan) != 0), "."),
+        ("residual on fresh points", np.where(np.diff(fresh, prepend=np.nan), fresh, 0), "."),
         ("slope recovery", recovery, "--"),
     ):
         if (shown := loss > 0).any():

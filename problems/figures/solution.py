@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from mpl_toolkits.mplot3d import Axes3D
 
+from problems.arrays import Array
 from problems.figures import cuts
-from problems.kernels.plan import Array
 from problems.problem import Problem
 
 MAP_POINTS, LINE_POINTS, SURFACE_POINTS = 256, 801, 81
@@ -85,7 +85,7 @@ def _grid(
 
 def _title(figure: Figure, problem: Problem, label: str) -> None:
     title = problem.equation.title or problem.name
-    figure.suptitle(title + f" at {label}" * bool(label), parse_math=False)
+    figure.suptitle(f"{title} at {label}" if label else title, parse_math=False)
 
 
 def _map(

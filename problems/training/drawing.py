@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.problem import Problem
 from problems.settings import MOST_POINTS
 

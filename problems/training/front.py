@@ -6,7 +6,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.problem import Problem
 from problems.training import recipe as recipes
 from problems.training.saving import PathLike, Row, as_columns, load_checkpoint, save_checkpoint

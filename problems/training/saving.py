@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from problems import catalog
-from problems.equation import Equation
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.problem import Problem
+from problems.statement.equation import Equation
 from problems.training import drawing
 from problems.training.recipe import Recipe
 from problems.training.trainer import Position, Trainer

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from problems.kernels.plan import Array
+from problems.arrays import Array
 from problems.problem import Problem
 from problems.training import drawing
 

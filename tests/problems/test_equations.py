@@ -14,7 +14,7 @@ from scipy.integrate import quad
 import problems
 from problems import accuracy
 from problems.equations.burgers import VISCOSITY, cole_hopf
-from problems.names import components
+from problems.statement.names import components
 
 SMALL = {"layers": 2, "width": 6, "points": 100, "initial_points": 20, "boundary_points": 40}
 every_equation = pytest.mark.parametrize("name", problems.NAMES)

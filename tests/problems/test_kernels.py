@@ -12,11 +12,11 @@ import pytest
 
 import problems
 from problems import loss
-from problems.kernels import graph
-from problems.kernels.columns import Columns, fewest_columns
-from problems.kernels.plan import Batch, data_row, tiled
-from problems.kernels.pointwise import compile_stores
-from problems.network import Network
+from problems.compiler import graph
+from problems.compiler.columns import Columns, fewest_columns
+from problems.compiler.plan import Batch, Plan, data_row, tiled
+from problems.compiler.pointwise import compile_stores
+from problems.network.perceptron import Network
 
 RNG = np.random.default_rng
 
@@ -87,7 +87,7 @@ def compiled(formulas, *rows):
     network = Network(((0.0, 1.0),), 1, 1, 1)
     head = compile_stores({data_row(len(rows) + i): f for i, f in enumerate(formulas)})
     data = tiled(rows, blank=len(formulas))
-    plan = network.plan([Batch(Columns(((0,),)), data, head)])
+    plan = Plan(network.layout, [Batch(Columns(((0,),)), data, head)])
     plan.run(np.zeros(network.size), np.zeros((1, 1, 1)), False)
     results = plan.data.reshape(data.shape)[:, len(rows) :].transpose(1, 0, 2)
     return results.reshape(len(formulas), -1)[:, : len(rows[0])]
@@ -173,9 +173,8 @@ def test_derivatives_share_a_column_only_where_the_loss_stays_the_same(case, act
     )
     problem = problems.get(equation, layers=2, width=3, points=40, activation=activation)
     model, [term], points = problem.model, problem.terms, problem.points["residual"]
-    outputs, unknowns = model.placeholders(term.needs)
-    squares, _ = loss.trace(term, model.assemble(outputs, unknowns, points, term.needs))
-    assert len(fewest_columns(squares, outputs).shared) == saved
+    trace = model.trace(term, points)
+    assert len(fewest_columns(trace.squares, trace.outputs).shared) == saved
     x = problem.x0 + 0.3 * RNG(0).normal(size=problem.x0.size)
     plain = autograd.value_and_grad(lambda x: anp.mean(loss.squared_misfit(model, term, x, points)))
     np.testing.assert_allclose(

@@ -12,11 +12,11 @@ from functools import cached_property
 
 import numpy as np
 
-from problems.kernels import graph
-from problems.kernels.graph import Node
-from problems.kernels.machine import TILE, row_length
-from problems.kernels.pointwise import slot
-from problems.kernels.taylor import Jet, Order, moved
+from problems.compiler import graph
+from problems.compiler.graph import Node
+from problems.compiler.machine import TILE, row_length
+from problems.compiler.pointwise import slot
+from problems.taylor import Jet, Order, moved
 
 
 @dataclass(frozen=True)

@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from problems.kernels import activations, products, taylor
-from problems.kernels.columns import Columns
-from problems.kernels.graph import Node
-from problems.kernels.machine import TILE, Routine, row_length
-from problems.kernels.pointwise import compile_stores, slot
-from problems.kernels.sweep import BATCH, LAYER, prepare, sweep
+from problems.arrays import Array
+from problems.compiler import activations, formulas, products
+from problems.compiler.columns import Columns
+from problems.compiler.graph import Node
+from problems.compiler.machine import TILE, Routine, row_length
+from problems.compiler.pointwise import compile_stores, slot
+from problems.compiler.sweep import BATCH, LAYER, prepare, sweep
 from qnopt.linalg.threads import run_parts, thread_count
-
-Array = NDArray[np.float64]
 
 # The buffers that a head is given: the network's outputs, the tile's data, the outputs' adjoints
 # (for the head to fill in), and totals that last from tile to tile.
@@ -122,7 +121,7 @@ def _features(layout: Layout, columns: Columns) -> Routine:
     orders = columns.orders
     coordinates = [data_row(axis) for axis in range(len(orders[0]))]
     stores: dict[Node, Node] = {}
-    for row, jet in enumerate(taylor.jets(layout.features(coordinates), coordinates, orders)):
+    for row, jet in enumerate(formulas.jets(layout.features(coordinates), coordinates, orders)):
         stores |= columns.store(jet, 0, row)
     return compile_stores(stores)
 

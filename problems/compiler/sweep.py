@@ -68,7 +68,7 @@ def sweep(
     """Process tiles spans[b, 0] to spans[b, 1] of each batch b, and add to gradient and totals."""
     depth = layers.shape[1]
     # Buffer l holds layer l's input. Then come two adjoints, then the activations' inputs if kept.
-    buffers = depth + 3 + keep_inputs * depth
+    buffers = 2 * depth + 3 if keep_inputs else depth + 3
     memory = np.empty(buffers * buffer_size + 8)
     aligned = 8 - np.int64(memory.ctypes.data) // 8 % 8
     work = memory[aligned : aligned + buffers * buffer_size].reshape(buffers, buffer_size)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from problems.kernels import elementary, graph
-from problems.kernels.graph import Node
-from problems.kernels.machine import LANES, TILE, Address, Code, Routine, Vector, compile_routine
+from problems.compiler import elementary, graph
+from problems.compiler.graph import Node
+from problems.compiler.machine import LANES, TILE, Address, Code, Routine, Vector, compile_routine
 
 
 def slot(buffer: int, offset: int) -> Node:

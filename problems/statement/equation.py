@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from problems.conditions import Condition, Term
-from problems.names import Formula, Names, components, formula
+from problems.statement.conditions import Condition, Term
+from problems.statement.names import Formula, Names, components, formula
 
 MOST_COORDINATES = 4
 _DEFAULT_GRIDS = {1: 2001, 2: 301, 3: 51, 4: 21}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from problems.kernels.taylor import Order
+from problems.taylor import Order
 
 HIGHEST_ORDER = 4
 

@@ -37,7 +37,7 @@ def row_length(columns: int) -> int:
 def _arithmetic(name: str, reflected: bool = False) -> Callable[["Vector", Any], "Vector"]:
     def operator(self: "Vector", other: Any) -> "Vector":
         operands = [self.value, self.code.vector(other).value][:: -1 if reflected else 1]
-        # "contract" allows fused multiply-adds and nothing else: NaN and rounding stay honest.
+        # "contract" allows fused multiply-adds and nothing else: no reordering, and NaN propagates.
         return Vector(self.code, getattr(self.code, name)(*operands, flags=["contract"]))
 
     return operator

@@ -6,11 +6,8 @@ to a function's derivatives. The rules take graph nodes, arrays and autograd's v
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
-
-from problems.kernels import graph
-from problems.kernels.graph import Node
 
 Order = tuple[int, ...]
 Jet = Mapping[Order, Any]
@@ -32,18 +29,7 @@ def product(f: Jet, g: Jet, order: Order) -> Any:
     return sum(factor * f[part] * g[rest] for factor, part, rest in splits(order))
 
 
-def jets(
-    formulas: Sequence[Node], coordinates: Sequence[Node], orders: Sequence[Order]
-) -> list[Jet]:
-    """Differentiate formulas symbolically. `orders` must be a closure."""
-    found = {orders[0]: list(formulas)}
-    for order in orders[1:]:
-        axis = _rarest_axis(order)
-        found[order] = graph.derivatives(found[moved(order, axis, -1)], coordinates[axis])
-    return [{order: found[order][index] for order in orders} for index in range(len(formulas))]
-
-
-def _rarest_axis(order: Order) -> int:
+def rarest_axis(order: Order) -> int:
     """The axis to take one derivative off, such that Leibniz's rule has fewest terms."""
     return min((count, axis) for axis, count in enumerate(order) if count)[1]
 
@@ -54,6 +40,6 @@ def moved(order: Order, axis: int, change: int) -> Order:
 
 def chain(slope: Jet, z: Jet, order: Order) -> Any:
     """A derivative of f(z), from lower derivatives of slope = f'(z)."""
-    axis = _rarest_axis(order)
+    axis = rarest_axis(order)
     terms = splits(moved(order, axis, -1))
     return sum(factor * slope[part] * z[moved(rest, axis, 1)] for factor, part, rest in terms)

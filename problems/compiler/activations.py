@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from problems.kernels.columns import Columns
-from problems.kernels.graph import ZERO, Node
-from problems.kernels.machine import Routine, row_length
-from problems.kernels.pointwise import compile_stores
-from problems.kernels.taylor import Jet, Order, chain, splits
+from problems.compiler.columns import Columns
+from problems.compiler.graph import ZERO, Node
+from problems.compiler.machine import Routine, row_length
+from problems.compiler.pointwise import compile_stores
+from problems.taylor import Jet, Order, chain, splits
 
 
 def _tanh_slope(a: Jet, z: Jet, order: Order) -> Any:
     if not any(order):
         return 1 - a[order] * a[order]
     half = sum(
-        factor / (1 + (part == rest)) * a[part] * a[rest]
+        (factor / 2 if part == rest else factor) * a[part] * a[rest]
         for factor, part, rest in splits(order)
         if part <= rest
     )

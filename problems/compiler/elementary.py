@@ -5,7 +5,7 @@ from math import factorial, log, pi
 
 from llvmlite import ir
 
-from problems.kernels.machine import INTEGER, INTEGERS, LANES, REALS, Vector
+from problems.compiler.machine import INTEGER, INTEGERS, LANES, REALS, Vector
 
 # Adding this rounds a number to an integer, which is then in the low bits of the sum.
 _ROUNDER = 1.5 * 2.0**52

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import autograd.numpy as anp
 import numpy as np
 
-from problems.kernels.graph import Node, partner
-from problems.kernels.plan import Array
-from problems.names import Formula, Names, formula
+from problems.arrays import Array
+from problems.compiler import Node, partner
+from problems.statement.names import Formula, Names, formula
 
 TIME = "t"
 _SIDES = {"lower": (0,), "upper": (1,), "both": (0, 1)}

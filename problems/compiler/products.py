@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from problems.kernels.machine import (
+from problems.compiler.machine import (
     LANES,
     TILE,
     WIDE,
@@ -127,9 +127,8 @@ def _add_totals(target: Address, vectors: Sequence[Vector]) -> None:
     """Add each vector's sum over its lanes to consecutive numbers."""
     count = len(vectors)
     evens, odds = range(0, 2 * LANES, 2), range(1, 2 * LANES, 2)
-    for _ in range(
-        LANES.bit_length() - 1
-    ):  # Each round halves the lanes that a sum is spread over.
+    # Each round halves the lanes that a sum is spread over.
+    for _ in range(LANES.bit_length() - 1):
         pairs = zip(vectors[::2], [*vectors[1::2], vectors[-1]], strict=False)
         vectors = [a.shuffle(evens, b) + a.shuffle(odds, b) for a, b in pairs]
     target.store(target.load(count) + vectors[0].shuffle(range(count)))

@@ -10,13 +10,9 @@ from typing import Any
 import numpy as np
 from autograd.extend import defvjp, primitive
 
-from problems.kernels import taylor
-from problems.kernels.columns import Columns
-from problems.kernels.graph import Node
-from problems.kernels.machine import TILE
-from problems.kernels.plan import ADJOINTS, OUTPUTS, Array, Batch, Layout, Plan, data_row, tiled
-from problems.kernels.pointwise import compile_stores
-from problems.kernels.taylor import Order
+from problems import compiler
+from problems.arrays import Array
+from problems.taylor import Order
 
 SLOPE_FACTOR = 10  # The IPINN's n: a neuron computes σ(n a z), and a starts at 1/n.
 
@@ -47,7 +43,7 @@ class Network:
 
     @cached_property
     def size(self) -> int:
-        return self.weight_count + self.slopes * self.layers * self.width
+        return self.weight_count + (self.layers * self.width if self.slopes else 0)
 
     def features(self, coordinates: Sequence[Any], library: Any = np) -> list[Any]:
         """The first layer's inputs, each within [-1, 1]."""
@@ -73,24 +69,27 @@ class Network:
         """Each layer's matrix and biases in turn, then the slopes as (layers, width) if any."""
         pieces, start = [], 0
         shapes = [shape for m, n in pairwise(self.sizes) for shape in [(n, m), (n,)]]
-        for shape in shapes + [(self.layers, self.width)] * self.slopes:
+        if self.slopes:
+            shapes.append((self.layers, self.width))
+        for shape in shapes:
             pieces.append(parameters[start : (start := start + math.prod(shape))].reshape(shape))
         return pieces
 
-    def plan(self, batches: Sequence[Batch]) -> Plan:
-        return Plan(self._layout, batches)
-
-    def run(
-        self, plan: Plan, parameters: Array, totals: Array, reverse: bool
-    ) -> tuple[Array, Array]:
-        """`Plan.run` for these parameters. A slope only scales its neuron's weights and bias."""
+    def weights(self, parameters: Array) -> Array:
+        """The matrices and biases for the kernels. A slope only scales those of its neuron."""
         if not self.slopes:
-            return plan.run(parameters, totals, reverse)
-        weights, slopes = parameters[: self.weight_count], parameters[self.weight_count :]
-        scales = np.append(SLOPE_FACTOR * slopes, 1)[self._neuron_of_weight]
-        gradient, totals = plan.run(weights * scales, totals, reverse)
-        by_neuron = np.bincount(self._neuron_of_weight, gradient * weights)
-        return np.concatenate([gradient * scales, SLOPE_FACTOR * by_neuron[:-1]]), totals
+            return parameters
+        return parameters[: self.weight_count] * self._slope_factors(parameters)
+
+    def parameter_gradient(self, parameters: Array, weight_gradient: Array) -> Array:
+        """The chain rule through `weights`."""
+        if not self.slopes:
+            return weight_gradient
+        products = weight_gradient * parameters[: self.weight_count]
+        by_neuron = np.bincount(self._neuron_of_weight, products)[:-1]
+        return np.concatenate(
+            [weight_gradient * self._slope_factors(parameters), SLOPE_FACTOR * by_neuron]
+        )
 
     def slope_recovery(self, parameters: Array) -> tuple[float, Array]:
         """1 / (mean over layers of exp(mean slope)), and its gradient in the slopes."""
@@ -103,66 +102,50 @@ class Network:
         return _derivatives(parameters, self, points, tuple(orders))
 
     @cached_property
-    def _layout(self) -> Layout:
-        return Layout(self.sizes, self.activation, self.features)
+    def layout(self) -> compiler.Layout:
+        return compiler.Layout(self.sizes, self.activation, self.features)
+
+    def _slope_factors(self, parameters: Array) -> Array:
+        return np.append(SLOPE_FACTOR * parameters[self.weight_count :], 1)[self._neuron_of_weight]
 
     @cached_property
     def _neuron_of_weight(self) -> Any:
         """Hidden neurons are numbered in order; all output neurons share the next number."""
         parts = []
         for level, (inputs, outputs) in enumerate(pairwise(self.sizes)):
-            neurons = level * self.width + np.arange(outputs) * (level < self.layers)
+            offsets = np.arange(outputs) if level < self.layers else np.zeros(outputs, int)
+            neurons = level * self.width + offsets
             parts += [np.repeat(neurons, inputs), neurons]
         return np.concatenate(parts)
-
-
-def _slots(buffer: int, network: Network, carried: Columns, orders: Sequence[Order]) -> list[Node]:
-    jets = [carried.slots(buffer, output) for output in range(network.outputs)]
-    return [jet[order] for jet in jets for order in orders]
-
-
-def _sweep(network: Network, parameters: Array, batch: Batch, reverse: bool) -> tuple[Array, Array]:
-    parameters = np.require(parameters, float, ["C", "W"])
-    if parameters.shape != (network.size,):
-        raise ValueError(f"the network has {network.size} parameters, not shape {parameters.shape}")
-    plan = network.plan([batch])
-    gradient, _ = network.run(plan, parameters, np.zeros((1, 1, 1)), reverse)
-    return gradient, plan.data.reshape(batch.data.shape)
 
 
 @primitive
 def _derivatives(
     parameters: Array, network: Network, points: Array, orders: tuple[Order, ...]
 ) -> Array:
-    """The head copies the network's outputs into the rows of data that follow the coordinates."""
-    count, dimension = points.shape
-    carried = Columns(taylor.closure(orders))
-    outputs = _slots(OUTPUTS, network, carried, orders)
-    head = compile_stores({data_row(dimension + row): node for row, node in enumerate(outputs)})
-    batch = Batch(carried, tiled(list(points.T), blank=len(outputs)), head)
-    _, data = _sweep(network, parameters, batch, reverse=False)
-    rows = data[:, dimension:].transpose(1, 0, 2)
-    return rows.reshape(network.outputs, len(orders), len(data) * TILE)[..., :count]
+    weights = network.weights(_checked(network, parameters))
+    return compiler.network_derivatives(network.layout, weights, points, orders)
 
 
 def _pull_back(
     result: Array, parameters: Array, network: Network, points: Array, orders: tuple[Order, ...]
 ) -> Callable[[Array], Array]:
-    """The head copies the adjoints from the data. Going forward again costs less than storing."""
+    parameters = _checked(network, parameters)
 
     def vjp(adjoints: Array) -> Array:
-        count, dimension = points.shape
-        carried = Columns(taylor.closure(orders))
-        stores: dict[Node, Any] = dict.fromkeys(
-            _slots(ADJOINTS, network, carried, carried.orders), 0
-        )
-        for row, target in enumerate(_slots(ADJOINTS, network, carried, orders)):
-            stores[target] += data_row(dimension + row)
-        padded = np.pad(adjoints.reshape(-1, count), [(0, 0), (0, -count % TILE)])
-        batch = Batch(carried, tiled([*points.T, *padded]), compile_stores(stores))
-        return _sweep(network, parameters, batch, reverse=True)[0]
+        weights = network.weights(parameters)
+        gradient = compiler.weight_gradient(network.layout, weights, points, orders, adjoints)
+        return network.parameter_gradient(parameters, gradient)
 
     return vjp
+
+
+def _checked(network: Network, parameters: Array) -> Array:
+    """The kernels read the weights by address, with no check of their own."""
+    parameters = np.require(parameters, float, ["C", "W"])
+    if parameters.shape != (network.size,):
+        raise ValueError(f"the network has {network.size} parameters, not shape {parameters.shape}")
+    return parameters
 
 
 defvjp(_derivatives, _pull_back)

@@ -4,13 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from problems.kernels import taylor
-from problems.kernels.graph import Node, variable
-from problems.kernels.plan import Array
-from problems.kernels.taylor import Jet, Order
-from problems.names import Names
-from problems.network import Network
-from problems.trial import Trial
+from problems import taylor
+from problems.arrays import Array
+from problems.compiler import Trace
+from problems.network.perceptron import Network
+from problems.network.trial import Trial
+from problems.statement.conditions import Term
+from problems.statement.names import Names
+from problems.taylor import Jet, Order
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,14 @@ class Model:
         jets = [dict(zip(orders, output, strict=True)) for output in outputs]
         return self.assemble(jets, x[size:], points, needs)
 
-    def placeholders(self, needs: Sequence[str]) -> tuple[list[Jet], list[Node]]:
-        """Variables for `assemble`: (field, order) for the network's outputs, and the unknowns."""
-        orders, fields = self.orders(needs), range(len(self.names.fields))
-        outputs: list[Jet] = [{order: variable((f, order)) for order in orders} for f in fields]
-        return outputs, [variable(name) for name in self.names.unknowns]
+    def trace(self, term: Term, points: Array) -> Trace:
+        """The term's misfits at the points, in the form that the compiler takes."""
+
+        def misfits(outputs: Sequence[Jet], unknowns: Sequence[Any]) -> Sequence[Any]:
+            return term.misfits(self.assemble(outputs, unknowns, points, term.needs))
+
+        counts = len(self.names.fields), len(self.names.unknowns)
+        return Trace(misfits, points, self.orders(term.needs), *counts)
 
     def assemble(
         self, outputs: Sequence[Jet], unknowns: Any, points: Array, needs: Sequence[str]

@@ -11,16 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from problems.conditions import Face, Term, matching
-from problems.equation import Equation
-from problems.kernels import graph, taylor
-from problems.kernels.graph import Node
-from problems.kernels.plan import Array
-from problems.kernels.taylor import Jet, Order
-from problems.names import Formula
-
-# A kink or jump in A would stay in the solution, and no point's residual would show it.
-_NOT_SMOOTH = (np.less, np.less_equal, np.equal, np.not_equal, graph.ARRAY, graph.COMPLEX)
+from problems import compiler
+from problems.arrays import Array
+from problems.compiler import Node
+from problems.statement.conditions import Face, Term, matching
+from problems.statement.equation import Equation
+from problems.statement.names import Formula
+from problems.taylor import Jet, Order
 
 
 class Trial:
@@ -28,15 +25,15 @@ class Trial:
 
     def __init__(self, equation: Equation) -> None:
         self._equation = equation
-        self._coordinates = [graph.variable(name) for name in equation.coordinates]
+        self._coordinates = [compiler.variable(name) for name in equation.coordinates]
         self._given: dict[tuple[int, Face, int], Node] = {}
         for term in equation.terms:
             for key, target in term.targets.items():
                 for place in self._places(term, key):
                     self._given.setdefault(place, self._trace(term, key, target))
         built = [self._build(field) for field in range(len(equation.fields))]
-        self._formulas = [formula for pair in built for formula in pair]
-        self._jets: dict[tuple[Order, ...], list[Node]] = {}
+        formulas = [formula for pair in built for formula in pair]
+        self._jets = compiler.FormulaJets(formulas, self._coordinates)
         self.periodic = frozenset(t.faces[0].axis for t in equation.terms if t.kind == "periodic")
         self.penalties: list[Term] = []
         self.held: list[Term] = []
@@ -45,12 +42,7 @@ class Trial:
 
     def jets(self, points: Array, orders: tuple[Order, ...]) -> list[tuple[Jet, Jet]]:
         """The derivatives of A and B at the points, for each field. `orders` is a closure."""
-        if orders not in self._jets:
-            jets = taylor.jets(self._formulas, self._coordinates, orders)
-            self._jets[orders] = [jet[order] for jet in jets for order in orders]
-        given = dict(zip(self._coordinates, np.ascontiguousarray(points.T), strict=True))
-        values = iter(graph.evaluate(self._jets[orders], given))
-        found = [{order: next(values) for order in orders} for _ in self._formulas]
+        found = self._jets(points, orders)
         return list(zip(found[::2], found[1::2], strict=True))
 
     def _places(self, term: Term, key: str) -> Iterator[tuple[int, Face, int]]:
@@ -87,10 +79,8 @@ class Trial:
     def _trace(self, term: Term, key: str, target: Formula) -> Node:
         coordinates = dict(zip(self._equation.coordinates, self._coordinates, strict=True))
         try:
-            found = graph.as_node(target(coordinates))
-            if any(node.operation in _NOT_SMOOTH for node in graph.in_order([found])):
-                raise graph.NotPointwise("it is not a smooth real formula in the coordinates")
-            return found
+            # A kink or jump in A would stay in the solution, and no point's residual would show it.
+            return compiler.smooth_formula(target(coordinates))
         except Exception as error:
             raise ValueError(
                 f"a trial solution must differentiate {key} in {term.name!r}, and cannot: {error}. "
@@ -98,17 +88,17 @@ class Trial:
             ) from error
 
     def _build(self, field: int) -> tuple[Node, Node]:
-        offset, factor = graph.ZERO, graph.ONE
+        offset, factor = compiler.smooth_formula(0), compiler.smooth_formula(1)
         for axis, (low, high) in enumerate(self._equation.bounds):
             coordinate = self._coordinates[axis]
             across = (coordinate - low) * (1 / (high - low))
             depths = [self._depth(field, Face(axis, end)) for end in (0, 1)]
             slopes = [offset]
             for _ in range(1, max(depths)):
-                slopes += graph.derivatives(slopes[-1:], coordinate)
+                slopes += compiler.derivatives(slopes[-1:], coordinate)
             for (end, order), blend in _hermite_basis(across, depths).items():
                 gap = self._given[field, Face(axis, end), order] - slopes[order]
-                [on_face] = graph.substitute([gap], {coordinate: (low, high)[end]})
+                [on_face] = compiler.substitute([gap], {coordinate: (low, high)[end]})
                 offset += blend * (high - low) ** order * on_face
             peak = math.prod((depth / sum(depths)) ** depth for depth in depths if depth)
             factor *= across ** depths[0] * (1 - across) ** depths[1] * (1 / peak)

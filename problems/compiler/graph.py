@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from problems.kernels import complex_pairs
+from problems.compiler import complex_pairs
 
 CONSTANT, VARIABLE, ARRAY = "constant", "variable", "array"
 COMPLEX = "complex"  # A real and an imaginary part. Operations take it apart; it is never computed.

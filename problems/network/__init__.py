@@ -1,0 +1,1 @@
+"""The function that is trained: a perceptron, perhaps inside a trial solution."""

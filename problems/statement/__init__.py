@@ -1,0 +1,1 @@
+"""What a user states: an equation, its domain and its conditions. See docs/equations.md."""
