@@ -4,16 +4,16 @@ from collections.abc import Callable
 from functools import cache
 from typing import TypeVar
 
-import numba
 import numpy as np
 
 from qnopt.linalg.arrays import Indices, Matrix, Vector
+from qnopt.linalg.compiling import compiled
 from qnopt.linalg.threads import run_parts, thread_count
 
 T = TypeVar("T")
 
 # Sums may be reordered so that they vectorise, but NaN and infinity keep their meaning.
-kernel = numba.njit(nogil=True, cache=True, fastmath={"reassoc", "contract"})
+kernel = compiled(fastmath={"reassoc", "contract"})
 
 _ENTRIES_PER_THREAD = 600_000  # Less work than this is over before a thread has woken.
 _CHUNK = 16_384  # The piece of a vector that stays in cache while the rows stream past.
