@@ -3,6 +3,7 @@
 import importlib
 from types import ModuleType
 
+from qnopt.interfaces.fmin import fmin_bfgs, fmin_l_bfgs_b
 from qnopt.interfaces.minimize import minimize
 from qnopt.interfaces.saved import load_state
 from qnopt.interfaces.scipy_plugin import scipy_method
@@ -10,7 +11,18 @@ from qnopt.quasi_newton.methods import METHODS, Method
 from qnopt.quasi_newton.secants import Secant, Step
 from qnopt.quasi_newton.state import State
 
-__all__ = ["METHODS", "Method", "Secant", "State", "Step", "load_state", "minimize", "scipy_method"]
+__all__ = [
+    "METHODS",
+    "Method",
+    "Secant",
+    "State",
+    "Step",
+    "fmin_bfgs",
+    "fmin_l_bfgs_b",
+    "load_state",
+    "minimize",
+    "scipy_method",
+]
 
 
 def __getattr__(name: str) -> ModuleType:

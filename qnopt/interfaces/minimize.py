@@ -14,6 +14,7 @@ from qnopt.driver.loop import Driver, Observer
 from qnopt.driver.stopping import Reason, Stop, Tolerances
 from qnopt.interfaces.bounds import make_box
 from qnopt.interfaces.functions import Function, as_start, hessian_product, make_objective
+from qnopt.interfaces.handover import belongs_to_scipy, hand_over
 from qnopt.interfaces.options import Options, read_options
 from qnopt.interfaces.result import quasi_newton_result, report
 from qnopt.interfaces.saved import begin
@@ -43,13 +44,17 @@ def minimize(
 
     `method` is a name in `qnopt.METHODS`, "l-bfgs-b" or a `Method`. By default it is SSBroyden with
     a function-value correction, "ssbroyden-cubic", or "l-bfgs" above 32,767 variables.
-    Every method takes `bounds`. `hess` and `hessp` serve only the exact line search.
+    Every method takes `bounds`. `hess` and `hessp` serve only the exact line search. Any other
+    method that SciPy knows, or a callable, is run by SciPy.
 
     Unless a tolerance is given, the run goes on until the point is stationary to the precision of
     the function. The result has SciPy's fields, and `method`, `reason`, `history`, `state`,
     `skipped`, `guarded` and `restarts`. An exception that ends the run carries the last accepted
     state as `error.qnopt_state`. docs/minimize.md lists the options.
     """
+    if belongs_to_scipy(method):
+        rest = jac, hess, hessp, bounds, constraints, tol, callback
+        return hand_over(fun, x0, args, method, *rest, options=options)
     if constraints:
         raise ValueError(
             "qnopt takes bounds but no general constraints. "

@@ -52,7 +52,6 @@ def test_any_scalar_is_a_value(wrap):
         ({"jac": True}, "value, gradient"),
         ({"jac": lambda x: x[:2]}, "3 real entries"),
         ({"jac": "4-point"}, "3-point"),
-        ({"method": "Nelder-Mead"}, "scipy.optimize.minimize"),
         ({"method": "ssbroiden"}, "Did you mean 'ssbroyden'"),
         ({"constraints": {"type": "eq", "fun": sum}}, "SLSQP"),
         ({"bounds": [(0, 1)] * 2}, "number of bounds"),
