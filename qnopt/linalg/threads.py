@@ -8,8 +8,8 @@ threads, which start when first needed and sleep when idle.
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
 from typing import Any, TypeVar
@@ -48,11 +48,6 @@ def run_parts(work: Callable[[int], T], parts: int) -> list[T]:
     finally:  # No part may still be writing when an exception reaches the caller.
         for task in tasks:
             task.cancel()
-
-
-@contextmanager
-def borrowed_pool(pool: Callable) -> Iterator[None]:
-    yield
 
 
 class _Task:

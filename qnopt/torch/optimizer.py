@@ -2,27 +2,27 @@
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
+from torch.nn.parameter import is_lazy
 from torch.optim.optimizer import ParamsT
 
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.interrupts import uninterrupted
 from qnopt.objective.box import Box
 from qnopt.quasi_newton.methods import Method, choose_method
+from qnopt.torch.carryover import Carryover
 from qnopt.torch.options import StepOptions, read_step_options
-from qnopt.torch.pool import torch_threads
-from qnopt.torch.progress import Progress
+from qnopt.torch.parameters import FlatParameters
 from qnopt.torch.ranks import find_ranks
-from qnopt.torch.stepping import UNREPEATABLE, run_step
+from qnopt.torch.replica import Iteration, Replica
+from qnopt.torch.state_dicts import COUNTERS, KEY, StateDict, exported, imported
+from qnopt.torch.stepping import RANDOM_CLOSURE, Descent
 from qnopt.torch.storage import first_store, placed
-from qnopt.torch.weights import Weights, size_of
-from qnopt.torch.worker import Iteration, Worker
 
-_KEY: Any = "qnopt"  # torch casts whatever is stored under a parameter to that parameter's type.
 _ADVICE = {
     Reason.WRONG_GRADIENT: (
         " The closure must call zero_grad and backward, and clip nothing. If it does, the cause is"
@@ -91,11 +91,12 @@ class QuasiNewton(torch.optim.Optimizer):
             message = "With max_eval=1 the weights cannot move: a step needs at least two calls."
             warnings.warn(message, stacklevel=2)
         with torch.no_grad():
-            Weights(self.param_groups).box()
+            FlatParameters(self.param_groups).box()
+        self._counters()  # With no state, `torch.distributed.checkpoint` would try a step.
 
     def reset(self) -> None:
         """Drop the curvature. The weights and the counters stay."""
-        self.state.pop(_KEY, None)
+        self.state.pop(KEY, None)
         self.stop = None
 
     @torch.no_grad()
@@ -107,78 +108,82 @@ class QuasiNewton(torch.optim.Optimizer):
                 "returns the loss. Gradient scaling passes none, so float16 mixed precision "
                 "cannot be used: choose float64, float32 or bfloat16."
             )
-        options, weights = read_step_options(self.param_groups), Weights(self.param_groups)
-        counters = self._counters()
+        options, counters = read_step_options(self.param_groups), self._counters()
         n_iter, self.stop = counters["n_iter"], None
         try:
-            if weights.size:
-                loss, self.stop = self._descend(closure, options, weights, counters)
-            else:
-                loss = torch.enable_grad()(closure)()
-                self.stop = Stop(Reason.STATIONARY, "No parameter is trainable.")
-                counters["func_evals"] += 1
+            loss, self.stop = self._step(closure, options)
         finally:
             # As in torch, an attempt counts. DeepXDE would wait for ever on a counter at rest.
             counters["n_iter"] = max(counters["n_iter"], n_iter + 1)
-        if self.stop.reason in _ADVICE or self.stop.message == UNREPEATABLE:
+        if self.stop.reason in _ADVICE or self.stop.message == RANDOM_CLOSURE:
             message = self.stop.message + _ADVICE.get(self.stop.reason, "")
             warnings.warn(message, RuntimeWarning, stacklevel=4)
         return loss
 
+    def _step(self, closure: Callable[[], Any], options: StepOptions) -> tuple[Any, Stop]:
+        if any(is_lazy(p) for group in self.param_groups for p in group["params"]):
+            loss = self._call(closure)  # It gives lazy parameters their shapes.
+            if options.max_eval is not None:
+                if options.max_eval < 2:
+                    return loss, Stop(Reason.MAXFUN, "This step's limit was reached: max_eval = 1.")
+                options = replace(options, max_eval=options.max_eval - 1)
+        parameters = FlatParameters(self.param_groups)
+        if not parameters.size:
+            return self._call(closure), Stop(Reason.STATIONARY, "No parameter is trainable.")
+        return self._descend(closure, options, parameters)
+
+    def _call(self, closure: Callable[[], Any]) -> Any:
+        self._counters()["func_evals"] += 1
+        with torch.enable_grad():
+            return closure()
+
     def _descend(
-        self,
-        closure: Callable[[], Any],
-        options: StepOptions,
-        weights: Weights,
-        counters: dict[str, int],
+        self, closure: Callable[[], Any], options: StepOptions, parameters: FlatParameters
     ) -> tuple[Any, Stop]:
-        method = choose_method(options.method, weights.size)
+        method = choose_method(options.method, parameters.size)
         memory = int(options.history_size) if method.limited else 0
-        progress = self.state[_KEY].get("progress")
-        if progress is None or (progress.layout, progress.memory) != (weights.layout, memory):
-            progress = self.state[_KEY]["progress"] = Progress(weights.layout, memory)
-        ranks = find_ranks(self.distributed, weights.params[0].device)
-        box, x = weights.box(), weights.read()
+        carryover = self.state[KEY].get("carryover")
+        if carryover is None or (carryover.layout, carryover.memory) != (parameters.layout, memory):
+            carryover = self.state[KEY]["carryover"] = Carryover(parameters.layout, memory)
+        ranks = find_ranks(self.distributed, parameters.params[0].device)
+        box, x = parameters.box(), parameters.read()
         ranks.require_equal(x)
-        if progress.state:
-            weights.refine(x, progress.state.point.x)
+        if carryover.state:
+            parameters.refine(x, carryover.state.point.x)
         x = x if box is None else box.clip(x)
-        worker = Worker(closure, self.callback, weights, ranks, counters, x)
+        replica = Replica(closure, self.callback, parameters, ranks, self._counters(), x)
         try:
             if ranks.leads:
-                with torch_threads():
-                    self._lead(worker, progress, box, method, options)
+                self._lead(replica, carryover, box, method, options)
             else:
-                progress.state = None
-                ranks.follow(worker, lambda: worker.stop is not None)
+                carryover.state = None
+                ranks.follow(replica, lambda: replica.stop is not None)
         finally:
             with uninterrupted():
-                weights.write(worker.accepted)
-        assert worker.stop
-        return worker.first_loss, worker.stop
+                parameters.write(replica.accepted)
+        assert replica.stop
+        return replica.first_loss, replica.stop
 
     def _lead(
         self,
-        worker: Worker,
-        progress: Progress,
+        replica: Replica,
+        carryover: Carryover,
         box: Box | None,
         method: Method,
         options: StepOptions,
     ) -> None:
-        ranks, n = worker.ranks, worker.weights.size
-        device = self._storage_device(worker.weights)
-        if progress.state:
-            progress.state = progress.state._replace(
-                inverse_hessian=placed(progress.state.inverse_hessian, device)
+        device = self._storage_device(replica.parameters)
+        if carryover.state:
+            carryover.state = carryover.state._replace(
+                inverse_hessian=placed(carryover.state.inverse_hessian, device)
             )
+        store = partial(first_store, method, replica.parameters.size, carryover.memory, device)
+        stop = Descent(replica, carryover, box, method, store, options).run()
+        replica.ranks.everywhere(replica, "finish", replica.accepted, stop)
 
-        store = partial(first_store, method, n, progress.memory, device)
-        stop = run_step(worker, progress, box, method, store, options)
-        ranks.everywhere(worker, "finish", worker.accepted, stop)
-
-    def _storage_device(self, weights: Weights) -> torch.device | None:
+    def _storage_device(self, parameters: FlatParameters) -> torch.device | None:
         if self.storage is None:
-            return next((p.device for p in weights.params if p.is_cuda), None)
+            return next((p.device for p in parameters.params if p.is_cuda), None)
         if str(self.storage).lower() == "host":
             return None
         return torch.empty(0, device=self.storage).device  # With "cuda" made "cuda:0".
@@ -186,50 +191,23 @@ class QuasiNewton(torch.optim.Optimizer):
     def _counters(self) -> dict[str, int]:
         first = next((p for group in self.param_groups for p in group["params"]), None)
         counters = {} if first is None else self.state[first]
-        counters.setdefault("n_iter", 0)
-        counters.setdefault("func_evals", 0)
+        for name in COUNTERS:
+            counters.setdefault(name, 0)
         return counters
 
-    def state_dict(self, curvature: bool = True) -> dict[str, Any]:
+    def state_dict(self, curvature: bool = True) -> StateDict:
         """A snapshot that `torch.load` reads with `weights_only=True`."""
-        saved = super().state_dict()
-        progress = saved["state"].pop(_KEY, {}).get("progress")
-        saved["state"] = {key: dict(value) for key, value in saved["state"].items()}
-        if progress and curvature:
-            saved["state"][_KEY] = progress.to_dict()
-        saved["param_groups"] = [
-            {name: _plain(value) for name, value in group.items()}
-            for group in saved["param_groups"]
-        ]
-        return saved
+        # `torch.distributed.checkpoint` saves an entry from any one of the ranks that have it.
+        leads = find_ranks(self.distributed, torch.device("cpu")).leads
+        convert = partial(exported, with_curvature=curvature and leads)
+        with self.register_state_dict_post_hook(convert, prepend=True):  # Before the caller's.
+            return super().state_dict()
 
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+    def load_state_dict(self, state_dict: StateDict) -> None:
         """Also takes `torch.optim.LBFGS`'s, for its options and counters."""
-        if not all("max_iter" in group for group in state_dict["param_groups"]):
-            raise ValueError("This state_dict is neither QuasiNewton's nor torch.optim.LBFGS's.")
-        state, saved = {}, state_dict["state"]
-        if 0 in saved:
-            state[0] = {name: saved[0].get(name, 0) for name in ("n_iter", "func_evals")}
-        if _KEY in saved:
-            progress = Progress.from_dict(saved[_KEY])
-            sizes = dict(enumerate(size_of(p) for g in self.param_groups for p in g["params"]))
-            if any(sizes.get(position) != size for position, size in progress.layout):
-                raise ValueError("This state_dict was saved for parameters of other sizes.")
-            state[_KEY] = {"progress": progress}
-        own_method = self.param_groups[0]["method"]  # A file can hold only a method's name.
-        kept = {"method": own_method} if isinstance(own_method, Method) else {}
-        groups = [self.defaults | group | kept for group in state_dict["param_groups"]]
-        read_step_options(groups)
-        super().load_state_dict({**state_dict, "state": state, "param_groups": groups})
+        with self.register_load_state_dict_pre_hook(imported):  # After the caller's hooks.
+            super().load_state_dict(state_dict)
 
     def __getstate__(self) -> dict[str, Any]:
         names = "callback", "storage", "distributed", "stop"
         return super().__getstate__() | {name: getattr(self, name) for name in names}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, tuple | list):
-        return type(value)(map(_plain, value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    return value.name if isinstance(value, Method) else value

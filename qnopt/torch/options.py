@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from math import inf
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ import numpy as np
 from qnopt import checks
 from qnopt.driver.stopping import Reason, Stop, Tolerances
 from qnopt.linalg.arrays import Vector
+from qnopt.linalg.vectors import dot
 from qnopt.linesearch.searches import KINDS
 from qnopt.quasi_newton.methods import Method, choose_method
+
+CALLS_PER_ITERATION = 1.25  # torch's default for `max_eval`.
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,22 @@ class StepOptions:
     line_search_fn: str
     method: str | Method | None
 
+    @property
+    def iterations(self) -> float:
+        return self.max_iter if self.lr else 0
+
+    @property
+    def evaluations(self) -> float:
+        return self.max_eval or max(CALLS_PER_ITERATION * self.max_iter, self.max_iter + 1)
+
+    @property
+    def seconds(self) -> float:
+        return inf if self.max_time is None else self.max_time
+
+    @property
+    def tolerances(self) -> "TorchTolerances":
+        return TorchTolerances(self.tolerance_grad or None, change=self.tolerance_change or None)
+
 
 @dataclass(frozen=True)
 class TorchTolerances(Tolerances):
@@ -34,14 +54,17 @@ class TorchTolerances(Tolerances):
 
     change: float | None = None
 
+    def before_step(self, gradient: Vector, direction: Vector) -> Stop | None:
+        return None if self.change is None else self._too_small("slope", -dot(gradient, direction))
+
     def after_step(self, f: float, f_next: float, x: Vector, x_next: Vector) -> Stop | None:
         if self.change is None:
             return None
         if (length := np.abs(x_next - x).max()) <= self.change:
             return Stop(Reason.XRTOL, f"Converged: a step of {length:.3g} <= tolerance_change.")
-        return self.too_small("decrease", abs(f - f_next))
+        return self._too_small("decrease", abs(f - f_next))
 
-    def too_small(self, what: str, amount: float) -> Stop | None:
+    def _too_small(self, what: str, amount: float) -> Stop | None:
         if self.change is None or not amount < self.change:
             return None
         return Stop(Reason.FTOL, f"Converged: a {what} of {amount:.3g} < tolerance_change.")

@@ -1,6 +1,6 @@
 """One run shared by the processes of a `torch.distributed` group.
 
-Only the first rank runs the engine. The others carry out its orders, so they cannot decide
+Only the first rank runs the solver. The others carry out its orders, so they cannot decide
 differently, whatever their clocks or their rounding.
 """
 
@@ -28,11 +28,11 @@ class Alone:
     def any(self, flag: bool) -> bool:
         return flag
 
-    def everywhere(self, worker: Any, task: str, x: Vector, *details: Any) -> Any:
-        """Call `worker.task(x, *details)` on every rank, and return the leader's result."""
-        return getattr(worker, task)(x, *details)
+    def everywhere(self, replica: Any, task: str, x: Vector, *details: Any) -> Any:
+        """Call `replica.task(x, *details)` on every rank, and return the leader's result."""
+        return getattr(replica, task)(x, *details)
 
-    def follow(self, worker: Any, finished: Callable[[], bool]) -> None:
+    def follow(self, replica: Any, finished: Callable[[], bool]) -> None:
         """Carry out the leader's calls of `everywhere`."""
 
 
@@ -70,18 +70,18 @@ class Ranks(Alone):
     def any(self, flag: bool) -> bool:
         return any(self._gathered(flag)[0])
 
-    def everywhere(self, worker: Any, task: str, x: Vector, *details: Any) -> Any:
-        return self._obey(worker, [(task, None if x is self._x else x, details)])
+    def everywhere(self, replica: Any, task: str, x: Vector, *details: Any) -> Any:
+        return self._obey(replica, [(task, None if x is self._x else x, details)])
 
-    def follow(self, worker: Any, finished: Callable[[], bool]) -> None:
+    def follow(self, replica: Any, finished: Callable[[], bool]) -> None:
         while not finished():
-            self._obey(worker, [None])
+            self._obey(replica, [None])
 
-    def _obey(self, worker: Any, order: list[Any]) -> Any:
+    def _obey(self, replica: Any, order: list[Any]) -> Any:
         dist.broadcast_object_list(order, self._leader, self._group, self._device)
         task, x, details = order[0]
         self._x = self._x if x is None else x
-        return getattr(worker, task)(self._x, *details)
+        return getattr(replica, task)(self._x, *details)
 
 
 def find_ranks(distributed: Any, device: torch.device) -> Alone:

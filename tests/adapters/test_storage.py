@@ -13,7 +13,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 
 
 def store_of(optimizer):
-    return optimizer.state["qnopt"]["progress"].state.inverse_hessian
+    return optimizer.state["qnopt"]["carryover"].state.inverse_hessian
 
 
 @pytest.mark.parametrize("device", DEVICES)

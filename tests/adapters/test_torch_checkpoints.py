@@ -5,7 +5,9 @@ import pickle
 import numpy as np
 import pytest
 import torch
+import torch.distributed.checkpoint as dcp
 from torch import nn
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 
 import qnopt
 from qnopt.torch import QuasiNewton
@@ -123,6 +125,80 @@ def test_foreign_states_are_refused(train, valley):
         QuasiNewton([start(5)]).load_state_dict(saved)
     with pytest.raises(ValueError, match="neither"):
         optimizer.load_state_dict(torch.optim.Adam([x]).state_dict())
-    saved["state"]["qnopt"]["version"] += 1
+    version, entries = saved["state"][0]["qnopt"]
+    saved["state"][0]["qnopt"] = version + 1, entries
     with pytest.raises(ValueError, match="newer qnopt"):
         optimizer.load_state_dict(saved)
+
+
+def test_a_held_state_dict_survives_a_new_objective(train, valley):
+    """At one of these lengths the pending updates are folded by the step's first product."""
+    x = start(120)
+    optimizer = QuasiNewton([x], max_iter=1, method="ssbroyden")
+    for step in range(70):
+        held = optimizer.state_dict()
+        before = through_a_file(held)
+        train(optimizer, lambda step=step: (1 + step / 1000) * valley(x), steps=1)
+        if step:
+            arrays = (saved["state"][0]["qnopt"][1]["state"] for saved in (held, before))
+            assert torch.equal(*(entries["curvature.base"] for entries in arrays))
+
+
+def regression(train, frozen=False, **options):
+    torch.manual_seed(0)
+    net, data = nn.Sequential(nn.Linear(2, 30), nn.Tanh(), nn.Linear(30, 1)), torch.randn(40, 2)
+    net[0].weight.requires_grad_(not frozen)
+    optimizer = QuasiNewton(net.parameters(), max_iter=7, **options)
+
+    def step():
+        train(optimizer, lambda: (net(data)[:, 0] - data.prod(1)).square().mean(), steps=1)
+        return nn.utils.parameters_to_vector(net.parameters())
+
+    return net, optimizer, step
+
+
+@pytest.mark.filterwarnings("ignore:torch.distributed is")
+@pytest.mark.parametrize("save", [dcp.save, lambda *a, **k: dcp.async_save(*a, **k).result()])
+@pytest.mark.parametrize("options", [{}, {"method": "l-bfgs"}, {"frozen": True, "max_eval": 4}])
+def test_torch_distributed_checkpoint_resumes_exactly(save, options, train, tmp_path):
+    net, optimizer, step = regression(train, **options)
+    step(), step()
+    save(dict(zip("mo", get_state_dict(net, optimizer), strict=True)), checkpoint_id=tmp_path)
+
+    new_net, new_optimizer, new_step = regression(train, **options)
+    loaded = dict(zip("mo", get_state_dict(new_net, new_optimizer), strict=True))
+    dcp.load(loaded, checkpoint_id=tmp_path)
+    set_state_dict(
+        new_net, new_optimizer, model_state_dict=loaded["m"], optim_state_dict=loaded["o"]
+    )
+    assert torch.equal(new_step(), step())
+    assert new_optimizer.state[new_net[0].weight] == optimizer.state[net[0].weight]
+
+
+def test_a_full_state_dict_by_names_goes_through_a_file(train):
+    net, optimizer, step = regression(train)
+    step()
+    options = StateDictOptions(full_state_dict=True, cpu_offload=True)
+    weights, state = through_a_file(get_state_dict(net, optimizer, options=options))
+    new_net, new_optimizer, new_step = regression(train)
+    set_state_dict(new_net, new_optimizer, model_state_dict=weights, optim_state_dict=state)
+    assert torch.equal(new_step(), step())
+
+
+@pytest.mark.parametrize("prepend", [False, True])
+def test_hooks_see_what_is_saved_and_can_change_it(prepend, train):
+    _, optimizer, step = regression(train)
+    step()
+    optimizer.register_state_dict_post_hook(
+        lambda _, saved: {"wrapped": through_a_file(saved)}, prepend=prepend
+    )
+    net, resumed, resumed_step = regression(train)
+    resumed_step()
+    resumed.reset()
+    seen = []
+    resumed.register_load_state_dict_pre_hook(lambda _, saved: saved["wrapped"], prepend=prepend)
+    resumed.register_load_state_dict_post_hook(lambda loaded: seen.append(loaded.state_dict()))
+    resumed.load_state_dict(optimizer.state_dict())
+    entry = seen[0]["state"][0]
+    assert entry["qnopt"][1]["state"]["nit"] == entry["n_iter"] > 1
+    assert torch.equal(resumed_step(), step())

@@ -1,10 +1,13 @@
 """Every kind of parameter that torch allows."""
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
+from torch.overrides import TorchFunctionMode
 
 from qnopt.torch import QuasiNewton
+from qnopt.torch.parameters import FlatParameters
 
 
 def test_frozen_unused_empty_and_integer_parameters_stay(parameter, train, valley):
@@ -84,7 +87,7 @@ def test_narrow_types_beside_float64(dtype, parameter, train):
     train(optimizer, lambda: ((k.double() - 3.1) ** 2).sum() + ((x - 2) ** 2 * 5).sum())
     assert k.dtype == dtype and optimizer.stop.success
     assert k.tolist() + x.tolist() == pytest.approx([3.1] * 2 + [2] * 3, rel=torch.finfo(dtype).eps)
-    saved = optimizer.state_dict()["state"]["qnopt"]["state"]
+    saved = optimizer.state_dict()["state"][0]["qnopt"][1]["state"]
     assert saved["curvature.matrix"].dtype == torch.float64
 
 
@@ -131,3 +134,53 @@ def test_widened_bounds_restart_a_converged_run(parameter, train):
     optimizer.param_groups[0]["bounds"] = None
     train(optimizer, lambda: (x - 2).square().sum(), steps=2)
     assert x.item() == pytest.approx(2)
+
+
+@pytest.mark.parametrize("max_eval", [None, 1, 3])
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_lazy_modules(max_eval, dry_run, train):
+    torch.manual_seed(0)
+    net, data = nn.Sequential(nn.LazyLinear(2), nn.Linear(2, 1)), torch.randn(9, 4)
+    optimizer = QuasiNewton(net.parameters(), bounds=(-9, 9))
+    optimizer.param_groups[0]["max_eval"] = max_eval
+    optimizer.load_state_dict(optimizer.state_dict())
+    if dry_run:
+        net(data)
+
+    def loss():
+        return (net(data) - data[:, :1]).square().mean()
+
+    assert train(optimizer, loss, steps=1) <= (max_eval or 27)
+    optimizer.param_groups[0]["max_eval"] = None
+    train(optimizer, loss)
+    assert loss() < 1e-10
+
+
+class LikeMPS(TorchFunctionMode):
+    """Lets the meta device refuse the transfers that fail on Apple's. What is fetched is all 7."""
+
+    transfers = 0
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs, name = kwargs or {}, getattr(function, "__name__", "")
+        if name == "cpu" and args[0].is_meta:
+            self.transfers += 1
+            return torch.full(args[0].shape, 7, dtype=args[0].dtype)
+        result = function(*args, **kwargs)  # Any other way off the device raises here.
+        if name in ("to", "copy_") and result.is_meta:
+            source = args[0] if name == "to" else args[1]
+            assert source.dtype != torch.float64 and not kwargs.get("non_blocking")
+            self.transfers += not source.is_meta
+        return result
+
+
+@pytest.mark.parametrize("tensors", [1, 3])
+def test_a_device_without_float64_gets_one_plain_transfer_each_way(tensors):
+    params = [nn.Parameter(torch.empty(2, 2, device="meta")) for _ in range(tensors)]
+    bounds = None, torch.empty(2, device="meta")
+    with torch.no_grad(), LikeMPS() as device:
+        flat = FlatParameters([{"params": params, "bounds": bounds}])
+        assert np.all(flat.read() == 7) and np.all(flat.gradient() == 7)
+        flat.write(np.ones(flat.size))
+        assert device.transfers == 3
+        assert np.all(flat.box().upper == 7)

@@ -1,6 +1,10 @@
 """What one call of `step` does, and what carries over to the next."""
 
+import os
+import subprocess
+import sys
 import warnings
+from textwrap import dedent
 
 import numpy as np
 import pytest
@@ -128,7 +132,7 @@ def test_no_pair_mixes_two_objectives(parameter, train):
     optimizer = QuasiNewton([x], max_iter=1, method="l-bfgs")
     for centre in (0, 3, -2, 5):
         train(optimizer, lambda c=centre: (diagonal * (x - c) ** 2).sum() / 2, steps=1)
-    rows = optimizer.state_dict()["state"]["qnopt"]["state"]["curvature.rows"]
+    rows = optimizer.state_dict()["state"][0]["qnopt"][1]["state"]["curvature.rows"]
     assert len(rows) == 8
     torch.testing.assert_close(rows[1::2], diagonal * rows[0::2])
 
@@ -169,7 +173,8 @@ def test_lr_is_reread_and_scales_the_first_trial(parameter, train, valley):
         optimizer = QuasiNewton([x], lr=torch.tensor(1.0), max_iter=1)
         torch.optim.lr_scheduler.LambdaLR(optimizer, lambda _, factor=factor: factor)
         train(optimizer, lambda x=x, p=points: p.append(x.detach().clone()) or valley(x), steps=1)
-        moves.append((points[:2][-1] - points[0]).norm().item())
+        distances = [(point - points[0]).norm().item() for point in points]
+        moves.append(next(filter(None, distances), 0))
     assert moves[1] == pytest.approx(moves[0] / 4) and moves[2] == 0 < moves[0]
 
 
@@ -232,6 +237,29 @@ def test_a_random_closure_is_named_and_is_no_success(parameter, train, valley):
     assert valley(x) < before / 10
 
 
+@pytest.mark.parametrize("max_eval", [None, 2, 5])
+@pytest.mark.parametrize("zero_output", [False, True])
+def test_dropout_is_named_at_the_first_step(max_eval, zero_output, train):
+    """Behind a last layer of zeros, only the gradient shows it."""
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(3, 30), nn.Dropout(0.1), nn.Linear(30, 1))
+    if zero_output:
+        nn.init.zeros_(net[2].weight)
+    data, optimizer = torch.randn(50, 3), QuasiNewton(net.parameters(), max_eval=max_eval)
+    with pytest.warns(RuntimeWarning, match="Turn off dropout"):
+        calls = train(optimizer, lambda: (net(data) - data[:, :1]).square().mean(), steps=1)
+    assert calls <= (max_eval or 26) and not optimizer.stop.success
+
+
+def test_only_the_first_step_repeats_a_call(parameter, train, valley):
+    x, points = parameter(), []
+    optimizer = QuasiNewton([x], max_iter=2)
+    for repeats in (1, 0, 0):
+        train(optimizer, lambda: points.append(tuple(x.tolist())) or valley(x), steps=1)
+        assert len(points) - len(set(points)) == repeats
+        points.clear()
+
+
 def test_a_closure_without_backward_is_named(parameter, valley):
     x = parameter()
     with pytest.warns(RuntimeWarning, match="must call zero_grad and backward"):
@@ -281,17 +309,28 @@ def test_bad_closures_are_refused(parameter):
             QuasiNewton([x]).step(lambda returned=returned: returned)
 
 
-def test_kernels_on_torchs_threads_give_the_same_bits():
-    """Large enough for the products to be split among threads."""
-    diagonal, results = torch.linspace(1, 50, 100_000).double(), []
-    for threads in (1, 2):
-        torch.set_num_threads(threads)
-        x = nn.Parameter(torch.ones_like(diagonal))
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a safe fork")
+def test_a_process_forked_after_a_step_can_step():
+    """The matrix is large enough for threads, and the model too small to start torch's own."""
+    script = """
+        import multiprocessing, torch
+        from qnopt.torch import QuasiNewton
 
-        def closure(x=x):
-            x.grad = diagonal * x.detach()
-            return (x.grad * x.detach()).numpy().sum() / 2
+        def fit():
+            w = torch.zeros(2000, dtype=torch.float64, requires_grad=True)
+            scales = torch.linspace(1, 3000, 2000)
 
-        QuasiNewton([x], method="l-bfgs", max_iter=12).step(closure)
-        results.append(x)
-    assert torch.equal(*results) and closure() < diagonal.sum() / 1000
+            def closure():
+                w.grad = 2 * scales * (w.detach() - 1)
+                return (scales * (w - 1) ** 2).sum()
+
+            QuasiNewton([w], max_iter=200, method="ssbroyden").step(closure)
+
+        fit()
+        child = multiprocessing.get_context("fork").Process(target=fit, daemon=True)
+        child.start()
+        child.join(120)
+        assert child.exitcode == 0
+    """
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "2")
+    subprocess.run([sys.executable, "-c", dedent(script)], check=True, env=os.environ | threads)

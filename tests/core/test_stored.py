@@ -83,7 +83,7 @@ def test_a_torch_state_dict_opens_whole(name):
     assert_array_equal(
         torch.nn.utils.parameters_to_vector(model.parameters()).detach(), stored["x"]
     )
-    assert_state_is(optimizer.state["qnopt"]["progress"].state, stored)
+    assert_state_is(optimizer.state["qnopt"]["carryover"].state, stored)
     del saved["optimizer"]["state"]["qnopt"]["state"]["noise"]
     with pytest.raises(ValueError, match="lacks 'noise'"):
         optimizer.load_state_dict(saved["optimizer"])

@@ -1,5 +1,6 @@
-"""What an optimizer keeps between calls of `step`, and its form in a `state_dict`."""
+"""What an optimizer keeps between calls of `step`, and its form as tensors and built-in types."""
 
+import sys
 import weakref
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,35 +10,63 @@ import torch
 
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.files import Archive
-from qnopt.objective.point import Point
+from qnopt.objective.point import Cache, Point
 from qnopt.quasi_newton.state import State
 from qnopt.torch.storage import restore_store
 
-VERSION = 1
-Evaluation = tuple[Point, int]  # With the number of the closure call that made it.
+CAUTION_FACTOR = 0.1  # As much as a line search shortens a trial that was far too long.
+LEAST_CAUTION = 1e-30  # Keeps the first trial from underflowing.
+
+
+class CutShort:
+    """The evaluations of an iteration that `max_eval` has not let finish.
+
+    The solver is deterministic, so in the next step it asks for the same points and goes further.
+    """
+
+    def __init__(self) -> None:
+        self.cache = Cache(sys.maxsize)
+        self.calls: dict[float, int] = {}  # The closure call that gave each loss.
+
+    def __len__(self) -> int:
+        return len(self.cache.points())
+
+    def add(self, point: Point, call: int) -> None:
+        self.cache.put(point)
+        self.calls[point.f] = call
 
 
 @dataclass
-class Progress:
+class Carryover:
     layout: list[list[int]]  # The position and the size of each trainable parameter.
     memory: int  # The pairs that limited memory keeps, or 0 for a dense matrix.
     state: State | None = None
-    verdict: Stop | None = None  # The audit's, which holds until the objective changes.
-    unfinished: list[Evaluation] = field(default_factory=list)  # A search that max_eval cut short.
-    caution: float = 1.0  # Shortens the first trial after searches that could not be finished.
+    verdict: Stop | None = None  # The stationarity check's. It holds until the objective changes.
+    cut_short: CutShort = field(default_factory=CutShort)
+    caution: float = 1.0  # Multiplies the first trial, after searches that were never finished.
     _lent: list[weakref.ref] = field(default_factory=list)
 
+    def note_iteration(self, state: State) -> None:
+        self.state, self.cut_short, self.caution = state, CutShort(), 1.0
+
+    def note_new_objective(self) -> None:
+        if self.cut_short:
+            self.caution = max(CAUTION_FACTOR * self.caution, LEAST_CAUTION)
+        self.verdict, self.cut_short = None, CutShort()
+
     def to_dict(self) -> dict[str, Any]:
-        """Only tensors and built-in types. The tensors share the matrix: see `unshare`."""
-        arrays = self.state.arrays() if self.state else {}
+        """The tensors share the matrix: see `unshare`."""
+        arrays, calls = self.state.arrays() if self.state else {}, self.cut_short.calls
         self._lent = [view for view in self._lent if view() is not None]
         return {
-            "version": VERSION,
             "layout": [list(entry) for entry in self.layout],
             "memory": self.memory,
             "state": {name: self._lend(value) for name, value in arrays.items()},
             "verdict": self.verdict and [self.verdict.reason.value, self.verdict.message],
-            "unfinished": [[*map(self._lend, point), call] for point, call in self.unfinished],
+            "unfinished": [
+                [*map(self._lend, point), calls.get(point.f, 0)]
+                for point in self.cut_short.cache.points()
+            ],
             "caution": self.caution,
         }
 
@@ -58,18 +87,17 @@ class Progress:
         return vars(self) | {"_lent": []}
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> "Progress":
-        saved = Archive(saved, "The state_dict")
-        if (version := saved["version"]) > VERSION:
-            raise ValueError(f"The state_dict has format {version}, which needs a newer qnopt.")
+    def from_dict(cls, saved: Archive) -> "Carryover":
         arrays = {name: _on_host(value) for name, value in saved["state"].items()}
-        verdict = saved["verdict"]
+        verdict, cut_short = saved["verdict"], CutShort()
+        for *point, call in saved["unfinished"]:
+            cut_short.add(Point(*map(_on_host, point)), call)
         return cls(
             [list(entry) for entry in saved["layout"]],
             saved["memory"],
             State.from_arrays(arrays, restore_store) if arrays else None,
             verdict and Stop(Reason(verdict[0]), verdict[1]),
-            [(Point(*map(_on_host, point)), call) for *point, call in saved["unfinished"]],
+            cut_short,
             saved["caution"],
         )
 

@@ -9,8 +9,8 @@ import torch
 
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import EPS, Vector
+from qnopt.torch.parameters import FlatParameters
 from qnopt.torch.ranks import Alone
-from qnopt.torch.weights import Weights
 
 
 class Iteration(NamedTuple):
@@ -24,30 +24,33 @@ class Iteration(NamedTuple):
     closure_call: int  # The call, counted like `func_evals`, that was made at these weights.
 
 
-class Worker:
+class Replica:
+    """One rank's copy of the model, with the closure and the callback that act on it."""
+
     def __init__(
         self,
         closure: Callable[[], Any],
         callback: Callable[[Iteration], object] | None,
-        weights: Weights,
+        parameters: FlatParameters,
         ranks: Alone,
         counters: dict[str, int],
         start: Vector,
     ) -> None:
         self._closure, self._callback = closure, callback
-        self.weights, self.ranks, self.counters = weights, ranks, counters
+        self.parameters, self.ranks, self.counters = parameters, ranks, counters
         self.accepted = start
         self.precision = EPS  # Of the loss.
         self.first_loss: Any = None
         self.stop: Stop | None = None
 
     def evaluate(self, x: Vector) -> tuple[float, Vector]:
-        self.weights.write(x)
+        self.parameters.write(x)
         self.counters["func_evals"] += 1
         with torch.enable_grad():
             loss = self._closure()
         f = self._number(loss)
-        f, g = self.ranks.mean(f, self.weights.gradient() if isfinite(f) else np.full(len(x), nan))
+        g = self.parameters.gradient() if isfinite(f) else np.full(len(x), nan)
+        f, g = self.ranks.mean(f, g)
         if self.first_loss is None:
             self.first_loss = loss if type(self.ranks) is Alone else _like(loss, f)
         return f, g
@@ -66,7 +69,7 @@ class Worker:
         counters, stopped = self.counters, False
         counters["n_iter"] += 1
         if self._callback is not None:
-            self.weights.write(x)
+            self.parameters.write(x)
             try:
                 with torch.enable_grad():
                     self._callback(Iteration(counters["n_iter"], counters["func_evals"], *details))

@@ -8,19 +8,23 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.parameter import is_lazy
 
 from qnopt.linalg.arrays import EPS, Vector
 from qnopt.objective.box import Box
 from qnopt.objective.rounding import rounded_inwards, with_lost_digits
 
 
-class Weights:
-    """Frozen parameters are left out. A complex number is two variables."""
+class FlatParameters:
+    """Frozen parameters, and lazy ones with no shape yet, are left out.
+
+    A complex number is two variables.
+    """
 
     def __init__(self, groups: Sequence[dict[str, Any]]) -> None:
         self._groups = groups
         positions = {p: i for i, p in enumerate(p for group in groups for p in group["params"])}
-        self.params = [p for p in positions if p.requires_grad and size_of(p)]
+        self.params = [p for p in positions if p.requires_grad and not is_lazy(p) and size_of(p)]
         self._blocks = [
             _Block(list(run)) for _, run in groupby(self.params, lambda p: (p.device, p.dtype))
         ]
@@ -82,7 +86,11 @@ class Weights:
 
 
 class _Block:
-    """Neighbouring parameters of one device and type, which travel in one transfer."""
+    """Neighbouring parameters of one device and type, which travel in one transfer.
+
+    Types are converted on the host, since Apple's MPS has no float64, and transfers wait, since
+    their source is a temporary.
+    """
 
     def __init__(self, params: list[Tensor]) -> None:
         self.params = params
@@ -91,7 +99,7 @@ class _Block:
 
     def scatter(self, part: Tensor) -> None:
         if self.device.type != "cpu":
-            part = part.to(self.dtype).to(self.device, non_blocking=True)
+            part = part.to(self.dtype).to(self.device)
         for p, piece in zip(self.params, part.split(self.sizes), strict=True):
             target = p if p.layout is torch.strided else p.detach().values()
             if p.is_complex():
@@ -100,10 +108,12 @@ class _Block:
 
     def gather(self, tensors: Iterable[Tensor], part: Tensor) -> None:
         pieces = [tensor.flatten() for tensor in tensors]
-        if self.device.type == "cpu" and len(pieces) > 1:
+        if len(pieces) == 1:
+            part.copy_(pieces[0].cpu())
+        elif self.device.type == "cpu":
             torch.cat(pieces, out=part)
         else:
-            part.copy_(pieces[0] if len(pieces) == 1 else torch.cat(pieces))
+            part.copy_(torch.cat(pieces).cpu())
 
 
 def size_of(p: Tensor) -> int:
@@ -132,6 +142,7 @@ def _gradient(p: Tensor) -> Tensor:
 def _limit(side: Any, p: Tensor, open_end: float) -> Tensor:
     if p.is_complex() or p.layout is not torch.strided:
         raise ValueError("Bounds need real, dense parameters. Put the others in another group.")
+    side = side.cpu() if isinstance(side, Tensor) else side
     limit = torch.as_tensor(open_end if side is None else side, dtype=torch.float64, device="cpu")
     try:
         return limit.broadcast_to(p.shape).flatten()
