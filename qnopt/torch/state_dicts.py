@@ -66,7 +66,7 @@ def _carryover(state: StateDict) -> Carryover | None:
 
 
 def _counters(state: StateDict) -> dict[str, Any]:
-    counted = next((entry for entry in state.values() if "n_iter" in entry), {})
+    counted: StateDict = next((entry for entry in state.values() if "n_iter" in entry), {})
     return {name: counted.get(name, 0) for name in COUNTERS}
 
 
