@@ -1,9 +1,11 @@
-"""Archives of arrays that survive a crash and need no pickle."""
+"""Files that survive a crash, and archives of arrays that need no pickle."""
 
+import errno
 import os
+import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -26,17 +28,64 @@ class Archive(dict[str, Any]):
         return Archive({name.removeprefix(prefix): self[name] for name in names}, self._title)
 
 
+def real_path(path: str | os.PathLike[str]) -> Path:
+    """The file that a path names, whatever links lead to it or the working folder becomes."""
+    return Path(os.path.realpath(os.path.expanduser(path)))
+
+
 @contextmanager
 def whole_file(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """Open a file to write. Whatever happens, the one at `path` is whole: the old or the new."""
-    path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")
-    with partial.open("wb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-    partial.replace(path)
+    """Open a file to write. Whatever happens, the one at `path` is whole: the old or the new.
+
+    The draft has a fixed name, so that killed runs leave no pile of them. Writers that may meet
+    at one path must hold `exclusive(path)`.
+    """
+    path = real_path(path)
+    draft = path.with_name(path.name + ".partial")
+    with _naming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("wb") as file:
+                if path.exists():
+                    with suppress(OSError):  # Some file systems have no permissions.
+                        shutil.copymode(path, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def exclusive(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Keep other runs from a file, or refuse if one has it. A killed run's lock ends with it."""
+    from filelock import FileLock, Timeout
+
+    path = real_path(path)
+    lock_path = path.with_name(path.name + ".lock")
+    with _naming(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(lock_path).acquire(blocking=False)
+        except Timeout:
+            message = "Another run is using this file. Give each run its own path"
+            raise BlockingIOError(errno.EAGAIN, message) from None
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                lock_path.unlink()
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    """Put the path in an error from the system, which has none for a full disk."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
 def save_arrays(path: str | os.PathLike[str], arrays: Mapping[str, Any]) -> None:

@@ -1,28 +1,36 @@
 """The file in which `minimize` saves a run."""
 
 import os
-from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from qnopt.driver.history import COLUMNS
 from qnopt.driver.loop import Record
-from qnopt.driver.solver import SolverState
-from qnopt.files import Archive, load_arrays, save_arrays
+from qnopt.files import load_arrays, save_arrays
 
-FORMAT, VERSION = "qnopt checkpoint", 1
+FORMAT, VERSION = "qnopt checkpoint", 2
 
 
-class Checkpoint:
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+class Checkpoint(NamedTuple):
+    method: str
+    state: Any  # A `SolverState`. `read` gives its arrays, since their class depends on the method.
+    records: list[Record]
+    began_from: str  # A digest of the `state` option that began the run, or "".
 
-    def read(self) -> tuple[str, Archive, list[Record]]:
-        """The method's name, the state's arrays and the history."""
-        arrays = load_arrays(self.path, FORMAT, VERSION)
-        return str(arrays["method"]), arrays, list(map(tuple, arrays["history"].tolist()))
+    @classmethod
+    def read(cls, path: str | os.PathLike[str]) -> "Checkpoint":
+        arrays = load_arrays(path, FORMAT, VERSION)
+        records = list(map(tuple, arrays["history"].tolist()))
+        began_from = "" if arrays["version"] == 1 else str(arrays["began_from"])
+        return cls(str(arrays["method"]), arrays, records, began_from)
 
-    def write(self, method: str, state: SolverState, records: list[Record]) -> None:
-        history = np.array(records).reshape(-1, len(COLUMNS))
-        header = {"format": FORMAT, "version": VERSION, "method": method}
-        save_arrays(self.path, {**header, "history": history, **state.arrays()})
+    def write(self, path: str | os.PathLike[str]) -> None:
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "method": self.method,
+            "began_from": self.began_from,
+            "history": np.array(self.records).reshape(-1, len(COLUMNS)),
+        }
+        save_arrays(path, header | self.state.arrays())

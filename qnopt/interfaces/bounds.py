@@ -20,8 +20,7 @@ def make_box(bounds: Any, n: int) -> Box | None:
         if isinstance(bounds, Bounds):
             sides = bounds.lb, bounds.ub
         else:
-            pairs = bounds if isinstance(bounds, np.ndarray) else list(bounds)
-            sides = np.asarray(pairs).reshape(len(pairs), 2).T
+            sides = _table(bounds if isinstance(bounds, np.ndarray) else list(bounds)).T
         lower, upper = (
             np.broadcast_to(_limits(side, open_end), n).copy()
             for side, open_end in zip(sides, (-np.inf, np.inf), strict=True)
@@ -30,6 +29,14 @@ def make_box(bounds: Any, n: int) -> Box | None:
         raise ValueError(f"{_MISMATCH} Give {n} (lower, upper) pairs of numbers.") from error
     box = Box(lower, upper)
     return box if np.isfinite(lower).any() or np.isfinite(upper).any() else None
+
+
+def _table(pairs: Any) -> np.ndarray:
+    try:
+        table = np.asarray(pairs)
+    except ValueError:  # Numbers are mixed with arrays of one entry.
+        table = np.array([[np.asarray(limit).item() for limit in pair] for pair in pairs])
+    return table.reshape(len(pairs), 2)
 
 
 def _limits(side: Any, open_end: float) -> Vector:

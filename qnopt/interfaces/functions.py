@@ -1,8 +1,10 @@
-"""Turning the caller's `fun`, `jac` and `hess` into what a solver needs.
+"""Turning the caller's `fun`, `jac`, `hess` and `callback` into what a solver needs.
 
 The caller's functions get copies and their results are copied, so either side may reuse its arrays.
 """
 
+import inspect
+import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from functools import partial
@@ -19,6 +21,13 @@ from qnopt.objective.counted import Objective
 from qnopt.objective.differences import SCHEMES, Differences
 
 Function = Callable[..., Any]
+
+if sys.version_info >= (3, 14):  # Annotations are evaluated on demand, and may name nothing.
+    from annotationlib import Format
+
+    _signature = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+else:
+    _signature = inspect.signature
 
 
 def as_start(x0: Any) -> Vector:
@@ -91,6 +100,18 @@ def hessian_product(
     if hessp is not None:
         return lambda x, p: np.asarray(hessp(x.copy(), p.copy(), *args), dtype=float).ravel()
     return None
+
+
+def wants_result(callback: Function) -> bool:
+    """Whether a callback has SciPy's newer form, with the one parameter `intermediate_result`."""
+    return parameter_names(callback) == {"intermediate_result"}
+
+
+def parameter_names(function: Function) -> set[str]:
+    try:
+        return set(_signature(function).parameters)
+    except ValueError:  # Some built-in functions have no signature.
+        return set()
 
 
 def _matrix(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """`minimize`, with SciPy's signature and result."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
@@ -9,15 +8,20 @@ from typing import Any
 
 from scipy.optimize import OptimizeResult
 
-from qnopt.driver.checkpoint import Checkpoint
 from qnopt.driver.loop import Driver, Observer
 from qnopt.driver.stopping import Reason, Stop, Tolerances
 from qnopt.interfaces.bounds import make_box
-from qnopt.interfaces.functions import Function, as_start, hessian_product, make_objective
+from qnopt.interfaces.functions import (
+    Function,
+    as_start,
+    hessian_product,
+    make_objective,
+    wants_result,
+)
 from qnopt.interfaces.handover import belongs_to_scipy, hand_over
-from qnopt.interfaces.options import Options, read_options
+from qnopt.interfaces.options import Options, read_options, with_tol
 from qnopt.interfaces.result import quasi_newton_result, report
-from qnopt.interfaces.saved import begin
+from qnopt.interfaces.saved import Saved
 from qnopt.linalg.arrays import Vector
 from qnopt.linesearch.searches import Search
 from qnopt.quasi_newton.methods import Method, choose_method
@@ -63,19 +67,20 @@ def minimize(
     x = as_start(x0)
     args = args if isinstance(args, tuple) else (args,)
     chosen = choose_method(method, len(x))
-    as_lbfgsb = chosen.limited or (method is None and bounds is not None)  # What SciPy would run.
-    tolerances = ("gtol", "ftol") if as_lbfgsb else ("gtol",)
-    from_tol = {} if tol is None else dict.fromkeys(tolerances, tol)
-    given = read_options({**from_tol, **(options or {})})
+    given = read_options(options or {})
     box = make_box(bounds, len(x))
-    checkpoint = None if given.checkpoint is None else Checkpoint(given.checkpoint)
     path: list[Vector] = []
 
     with ExitStack() as cleanup:
+        saved = cleanup.enter_context(Saved(given.state, given.checkpoint))
+        if method is None:
+            chosen = choose_method(saved.method_or(chosen.name), len(x))
+        as_lbfgsb = chosen.limited or (method is None and bounds is not None)  # As SciPy would run.
+        given = with_tol(given, tol, ("gtol", "ftol") if as_lbfgsb else ("gtol",))
         objective = make_objective(fun, args, jac, box, given, cleanup)
         settings = _settings(chosen, len(x), given, hessian_product(hess, hessp, args))
         solver = QuasiNewtonSolver(objective, settings, box)
-        stop, records = begin(solver, x, given.state, checkpoint)
+        stop, records = saved.begin(solver, chosen.name, x)
         is_finite = solver.state.point.finite
         if box is not None and is_finite and (box.lower == box.upper).all():
             stop = Stop(Reason.STATIONARY, "All independent variables were fixed by bounds.")
@@ -94,7 +99,7 @@ def minimize(
             solver,
             observers,
             records=records,
-            save=partial(checkpoint.write, chosen.name) if checkpoint and is_finite else None,
+            save=saved.save if given.checkpoint is not None and is_finite else None,
             save_interval=given.checkpoint_interval,
         )
         default_maxiter = 15_000 if chosen.limited else max(15_000, 200 * len(x))
@@ -121,14 +126,6 @@ def _settings(
         Tolerances(options.gtol, options.norm, options.ftol, options.xrtol, himmelblau),
         has_first_matrix=options.hess_inv0 is not None,
     )
-
-
-def wants_result(callback: Function) -> bool:
-    """Whether a callback has SciPy's newer form, with the one parameter `intermediate_result`."""
-    try:
-        return set(inspect.signature(callback).parameters) == {"intermediate_result"}
-    except ValueError:  # Some built-in functions have no signature.
-        return False
 
 
 def _observer(callback: Function) -> Observer:

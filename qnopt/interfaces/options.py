@@ -1,8 +1,9 @@
 """Reading and checking `minimize`'s options."""
 
+import os
 import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
 from difflib import get_close_matches
 from math import inf
 from typing import Any
@@ -73,6 +74,14 @@ def read_options(given: Mapping[str, Any]) -> Options:
     return options
 
 
+def with_tol(options: Options, tol: float | None, names: Iterable[str]) -> Options:
+    """As in SciPy, `tol` sets those of the named tolerances that were not given."""
+    if tol is None:
+        return options
+    unset = (name for name in names if getattr(options, name) is None)
+    return replace(options, **{name: _checked(name, tol) for name in unset})
+
+
 def _checked(name: str, value: Any) -> Any:
     title = f"Option {name!r}"
     if name in _LEAST:
@@ -81,6 +90,8 @@ def _checked(name: str, value: Any) -> Any:
         return checks.whole_number(title, value, 1)
     if name in _CHOICES:
         return checks.choice(title, value, _CHOICES[name])
+    if name == "checkpoint" and not (isinstance(value, str | os.PathLike) and os.fspath(value)):
+        raise ValueError(f"Option 'checkpoint' must be the path of a file, not {value!r}.")
     if name == "state" and not isinstance(value, State):
         raise ValueError(f"Option 'state' must be an earlier result.state, not {type(value)}.")
     return value

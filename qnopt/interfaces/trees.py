@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
-from qnopt.interfaces.minimize import minimize, wants_result
+from qnopt.interfaces.functions import wants_result
+from qnopt.interfaces.minimize import minimize
 from qnopt.linalg.arrays import Vector
 from qnopt.objective.rounding import rounded_inwards, with_lost_digits
 from qnopt.quasi_newton.state import State

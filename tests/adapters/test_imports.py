@@ -17,4 +17,4 @@ for name in ("torch", "jax"):
 
 def test_frameworks_are_imported_late_and_a_missing_one_names_its_extra():
     printed = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True)
-    assert "qnopt[torch]" in printed and "qnopt[jax]" in printed
+    assert 'pip install ".[torch]"' in printed and 'pip install ".[jax]"' in printed

@@ -163,3 +163,19 @@ def test_checkpoints_of_version_1_still_open(name, n, tmp_path):
     result = solve(n, method=name, checkpoint=tmp_path / "run", maxiter=8)
     assert_array_equal(result.history.loss[:5], np.load(stored)["history"][:, 0])
     assert_allclose(result.x, solve(n, method=name, maxiter=8).x, atol=1e-6)
+
+
+def test_a_version_1_checkpoint_keeps_its_method_when_none_is_named(tmp_path):
+    stored = Path(__file__).parents[1] / "stored/version-1/checkpoint-1-l-bfgs.npz"
+    (tmp_path / "run").write_bytes(stored.read_bytes())
+    result = solve(checkpoint=tmp_path / "run")
+    assert result.method == "l-bfgs" != solve(maxiter=0).method
+    assert result.success and result.fun < 1e-12
+    assert_array_equal(result.history.loss[:5], np.load(stored)["history"][:, 0])
+
+
+def test_with_no_method_named_a_state_gets_one_that_suits_it(method):
+    first = solve(method=method, maxiter=10)
+    second = solve(x0=first.x, state=first.state)
+    assert second.success and second.fun < 1e-12
+    assert second.state.inverse_hessian.kind == first.state.inverse_hessian.kind
