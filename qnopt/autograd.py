@@ -10,7 +10,8 @@ from autograd.extend import SparseObject, defvjp, primitive, vspace
 from autograd.tracer import getval
 from scipy.optimize import OptimizeResult
 
-from qnopt.interfaces.trees import Layout, Tree, choose_variables, minimize_tree, split_output
+from qnopt.interfaces.auxiliary import split_output
+from qnopt.interfaces.trees import Layout, Tree, choose_variables, minimize_tree
 from qnopt.linalg.arrays import Vector
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.state import State

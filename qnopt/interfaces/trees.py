@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy.optimize import Bounds, OptimizeResult
 
+from qnopt.interfaces.auxiliary import Evaluate, KeptAux
 from qnopt.interfaces.functions import wants_result
 from qnopt.interfaces.minimize import minimize
 from qnopt.linalg.arrays import Vector
@@ -17,7 +18,6 @@ from qnopt.objective.rounding import rounded_inwards, with_lost_digits
 from qnopt.quasi_newton.state import State
 
 Children = Callable[[Any], dict[Any, Any] | None]  # A node's children by key, or None for a leaf.
-Evaluate = Callable[[Vector], tuple[Any, Any, Any]]  # The loss, its gradient and the aux.
 
 
 @dataclass(frozen=True)
@@ -153,36 +153,34 @@ def minimize_tree(
     options: Mapping[str, Any] | None,
     state: State | None,
 ) -> OptimizeResult:
-    latest: list[Any] = [None, None]  # The point that was evaluated last, and its aux.
-
-    def function(x: Vector) -> tuple[Any, Any]:
-        value, gradient, aux = evaluate(x)
-        latest[:] = x, aux
-        return value, gradient
+    with_aux = KeptAux(evaluate) if has_aux else None
+    gives_result = callback is not None and wants_result(callback)
 
     def nested(result: OptimizeResult) -> OptimizeResult:
-        if has_aux:
-            result.aux = latest[1] if np.array_equal(latest[0], result.x) else evaluate(result.x)[2]
+        if with_aux:
+            result.aux = with_aux.at(result.x, result.fun)
+            result.nfev += with_aux.extra_calls
         result.x, result.jac = tree.at(result.x), tree.at(result.jac)
         return result
 
-    def with_result(intermediate_result: OptimizeResult) -> None:
-        assert callback
-        callback(intermediate_result=nested(intermediate_result))
+    def observer(intermediate_result: OptimizeResult) -> None:
+        if with_aux:
+            with_aux.accept(intermediate_result.x, intermediate_result.fun)
+        if callback is not None and gives_result:
+            callback(intermediate_result=nested(intermediate_result))
+        elif callback is not None:
+            callback(tree.at(intermediate_result.x))
 
-    observer: Callable[..., Any] | None = None
-    if callback is not None:
-        observer = with_result if wants_result(callback) else lambda x: callback(tree.at(x))
     options = {"x_precision": tree.precision, "state": state, **(options or {})}
     try:
         result = minimize(
-            function,
+            with_aux or (lambda x: evaluate(x)[:2]),
             tree.start(options["state"]),
             method=method,
             jac=True,
             bounds=None if bounds is None else tree.box(bounds),
             tol=tol,
-            callback=observer,
+            callback=observer if has_aux or callback is not None else None,
             options=options,
         )
     except BaseException as error:
@@ -192,13 +190,3 @@ def minimize_tree(
     if "allvecs" in result:
         result.allvecs = list(map(tree.at, result.allvecs))
     return nested(result)
-
-
-def split_output(output: Any, has_aux: bool) -> tuple[Any, Any]:
-    """The loss and the aux in what the caller's function returned."""
-    if has_aux != (isinstance(output, tuple | list) and len(output) == 2):
-        raise ValueError("The loss must return (value, aux) with has_aux=True, and else a value.")
-    value, aux = output if has_aux else (output, None)
-    if prod(getattr(value, "shape", ())) != 1:
-        raise ValueError(f"The loss must be one number, but its shape is {value.shape}.")
-    return value, aux

@@ -10,13 +10,14 @@ import numpy as np
 from jax.tree_util import DictKey, GetAttrKey, SequenceKey
 
 from qnopt.interfaces.trees import Layout, Tree, choose_variables
+from qnopt.jax.devices import placed, shardings_of
 
 ARRAYS = jax.Array, np.ndarray, np.generic
-_on_device = jax.jit(lambda arrays: arrays)  # Several times faster than device_put for each leaf.
 
 
 def take_apart(params: Any) -> Tree:
     leaves, structure = jax.tree.flatten(params)
+    refuse_tracers(leaves)
     layout = Layout.of(leaves, choose_variables(leaves, _fixed(params), _is_inexact), _dtype)
     narrowed = (
         getattr(leaves[i], "dtype", dtype) != dtype and _is_inexact(leaves[i])
@@ -29,14 +30,23 @@ def take_apart(params: Any) -> Tree:
             stacklevel=3,
         )
 
+    shardings = shardings_of([leaves[i] for i in layout.positions])
+
     def rebuild(new: list[Any]) -> Any:
-        arrays = _on_device([new[i] for i in layout.positions])
+        arrays = placed([new[i] for i in layout.positions], shardings)
         for i, array in zip(layout.positions, arrays, strict=True):
             new[i] = array
         return jax.tree.unflatten(structure, new)
 
     precision = float(max(jnp.finfo(dtype).eps for dtype in set(layout.dtypes)))
     return Tree(params, leaves, layout, _children, rebuild, precision)
+
+
+def refuse_tracers(values: list[Any]) -> None:
+    if any(isinstance(value, jax.core.Tracer) for value in values):
+        raise TypeError(
+            "qnopt.jax.minimize loops in Python: it cannot run under jit, vmap or grad."
+        )
 
 
 def is_data(tree: Any) -> list[bool]:

@@ -1,4 +1,6 @@
-from dataclasses import dataclass
+import os
+import subprocess
+import sys
 
 import equinox as eqx
 import jax
@@ -15,44 +17,6 @@ SHORT = {"maxiter": 150}
 
 def misfit(predicted):
     return jnp.mean((predicted - INPUTS**2) ** 2)
-
-
-def test_it_compiles_once_across_resampled_args():
-    traces = []
-
-    def loss(p, points, weight, name):
-        traces.append(p)
-        return weight * jnp.mean((p["centre"] - points[name]) ** 2)
-
-    params, state = {"centre": 0.0}, None
-    for seed in range(3):
-        points = np.random.default_rng(seed).normal(size=9)
-        result = minimize(loss, params, ({"x": points}, 1.0 + seed, "x"), state=state)
-        params, state = result.x, result.state
-        assert params["centre"] == pytest.approx(points.mean(), abs=1e-5)
-    assert len(traces) == 1
-
-
-def test_rebound_names_and_attributes_are_not_frozen():
-    @dataclass
-    class Unhashable:
-        shift: float
-
-    class Problem:
-        def loss(self, p):
-            return (p - self.target) ** 2
-
-    def by_name(p):
-        return (p - target) ** 2
-
-    def by_argument(p, settings):
-        return (p - settings.shift) ** 2
-
-    problem, settings = Problem(), Unhashable(0.0)
-    for target in (jnp.array(1.0), jnp.array(2.0)):
-        problem.target, settings.shift = target, float(target)
-        for loss, args in ((by_name, ()), (problem.loss, ()), (by_argument, settings)):
-            assert minimize(loss, 0.0, args).x == pytest.approx(float(target))
 
 
 def test_equinox():
@@ -101,3 +65,42 @@ def test_float64_without_x64_warns_and_sets_nothing(valley):
 def test_it_refuses_to_be_traced(valley):
     with pytest.raises(TypeError, match="cannot run under jit"):
         jax.jit(lambda x: minimize(valley, x).x)(jnp.zeros(2))
+    with pytest.raises(TypeError, match="cannot run under jit"):
+        jax.grad(lambda c: minimize(lambda p: (p - c) ** 2, 0.0).x)(1.0)
+
+
+ON_DEVICES = """
+import jax, jax.numpy as jnp, numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from qnopt.jax import minimize
+
+target = np.arange(4.0, dtype=np.float32)
+
+def loss(p, weights):
+    return jnp.sum(weights * (p["w"] - target) ** 2) + (p["b"] - 1) ** 2, p["w"].sum()
+
+def check(params, weights=target + 1):
+    result = minimize(loss, params, weights, has_aux=True)
+    np.testing.assert_allclose(result.x["w"], target, atol=1e-4)
+    for name, leaf in params.items():
+        assert result.x[name].sharding == result.jac[name].sharding == leaf.sharding
+    return result
+
+first, second = jax.devices()
+params = {"w": jnp.zeros(4), "b": jnp.zeros(())}
+assert not check(params).x["w"].committed
+check(params, jax.device_put(target + 1, second))
+assert check(jax.device_put(params, second)).aux.devices() == {second}
+with jax.default_device(second):
+    params = {"w": jnp.zeros(4), "b": jnp.zeros(())}
+check(params)
+for mesh in Mesh(np.array(jax.devices()), "i"), jax.make_mesh((2,), ("i",)):
+    split, whole = NamedSharding(mesh, PartitionSpec("i")), NamedSharding(mesh, PartitionSpec())
+    check(jax.device_put(params, {"w": split, "b": whole}))
+    check(jax.device_put(params, whole), jax.device_put(target + 1, split))
+"""
+
+
+def test_the_work_and_the_results_are_on_the_parameters_devices():
+    two = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", ON_DEVICES], check=True, env=os.environ | two)

@@ -76,6 +76,27 @@ def test_aux_belongs_to_the_accepted_point(front, valley):
     assert all(np.array_equal(*pair) for pair in seen)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_aux_costs_no_call_beyond_maxfun(front, valley, dtype):
+    minimize, xp = front
+    calls = []
+
+    def note(p):
+        calls.append(p)
+        return p
+
+    def loss(p):
+        noted = note(p) if xp is anp else jax.pure_callback(note, p, jax.lax.stop_gradient(p))
+        return valley(p) + 1, 2 * noted
+
+    start = np.array([-0.7, 1.4], dtype)
+    for most in [*range(1, 12), *range(12, 90, 7)]:
+        calls.clear()
+        result = minimize(loss, start, has_aux=True, options={"maxfun": most})
+        assert len(calls) == result.nfev <= most
+        assert np.array_equal(result.aux, 2 * result.x)
+
+
 def test_a_plain_callback_gets_the_tree_and_can_stop(front, valley):
     def callback(params):
         assert params.keys() == {"x"}
