@@ -8,6 +8,8 @@ import importlib
 import sys
 from collections.abc import Sequence
 
+from bench.messages import describe
+
 COMMANDS = {
     "solve": ("bench.solve", "solve a PDE with a small network"),
     "bench": ("bench.suite.command", "compare optimizer variants"),
@@ -29,7 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return module.run(arguments)
     except (ValueError, OSError, MemoryError, ModuleNotFoundError) as error:
-        print(f"qnopt {arguments.command}: {error}", file=sys.stderr)
+        print(f"qnopt {arguments.command}: {describe(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print(f"qnopt {arguments.command}: interrupted", file=sys.stderr)

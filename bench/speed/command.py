@@ -1,32 +1,26 @@
-"""`qnopt speed`: run the sections, and print their rows as Markdown tables."""
+"""`qnopt speed`: run the sections, each of which prints a Markdown table."""
 
 import argparse
 import importlib
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
+import os
+import subprocess
+import sys
+import time
 from pathlib import Path
-from typing import Any
-
-from matplotlib.ticker import EngFormatter
-from rich.console import Console
 
 from bench.machine import hardware, versions
-from bench.speed.rows import Row
-
-# A title, and the module and function that measure it.
-SECTIONS = {
-    "iterations": ("Large problems", "iterations", "measure"),
-    "calls": ("Whole calls", "calls", "measure"),
-    "losses": ("PDE losses", "losses", "measure"),
-    "adapters": ("Training in PyTorch and JAX", "adapters", "measure"),
-    "cutest": ("Evaluations on CUTEst", "evaluations", "measure"),
-    "nist": ("Evaluations on NIST's fits", "evaluations", "measure_nist"),
-}
+from bench.messages import describe_exit
+from bench.speed.sections import NOT_MEASURED, SECTIONS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--only", nargs="+", type=str.lower, choices=SECTIONS, help="the sections to run (all)"
+        "--only",
+        nargs="+",
+        type=str.lower,
+        choices=SECTIONS,
+        metavar="SECTION",
+        help=f"the sections to run, of {', '.join(SECTIONS)} (default: all)",
     )
     parser.add_argument("--quick", action="store_true", help="a few small cases of each section")
     parser.add_argument("--nist", type=Path, metavar="DIR", help="a folder of NIST's .dat files")
@@ -43,42 +37,22 @@ def run(arguments: argparse.Namespace) -> int:
     if "nist" in names and not arguments.nist:
         raise ValueError("the nist section needs --nist, a folder of NIST's .dat files")
     print("; ".join(f"{key} {value}" for key, value in (hardware() | versions()).items()))
-    status = 0
-    for name in names:
-        title, module, function = SECTIONS[name]
-        print(f"\n### {title}\n", flush=True)
-        argument = arguments.nist if name == "nist" else arguments.quick
-        # A process each, so that no section inherits another's thread pools.
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            Console(stderr=True).print(f"Measuring {name}…", style="dim")
-            try:
-                print(table(pool.submit(_rows, module, function, argument).result()), flush=True)
-            except (ModuleNotFoundError, ChildProcessError) as error:
-                print(f"Not measured ({error}). It needs qnopt's `peers` and `cutest` extras.")
-                status = 1
-    return status
+    measured = [_run_section(name, arguments) for name in names]
+    return 0 if all(measured) else 1
 
 
-def _rows(module: str, function: str, argument: Any) -> list[Row]:
-    return list(getattr(importlib.import_module(f"bench.speed.{module}"), function)(argument))
-
-
-def table(rows: list[Row]) -> str:
-    lines = ["| Work | Beside | qnopt | Peer | Ratio | Aim |", "|---|---|--:|--:|--:|---|"]
-    for row in rows:
-        aim = "" if row.target is None else _rounded(row.target)
-        if row.target is not None and row.ratio < row.target:
-            aim += " **missed**"
-        amounts = _amount(row.ours, row.unit), _amount(row.theirs, row.unit)
-        lines.append(f"| {' | '.join([row.work, row.peer, *amounts, _rounded(row.ratio), aim])} |")
-    return "\n".join(lines)
-
-
-def _rounded(number: float) -> str:
-    return f"{number:,.0f}" if 100 <= number < 1e6 else f"{number:.3g}"
-
-
-def _amount(number: float, unit: str) -> str:
-    if unit == "s" and number < 1:
-        return EngFormatter(unit)(float(f"{number:.3g}"))
-    return f"{_rounded(number)} {unit}".strip()
+def _run_section(name: str, arguments: argparse.Namespace) -> bool:
+    """In a process of its own, so that no section inherits another's thread pools."""
+    section = SECTIONS[name]
+    print(f"\n### {section.title}\n", flush=True)
+    size = "quick" if arguments.quick else "full"
+    argument = arguments.nist if name == "nist" else size
+    began = time.perf_counter()
+    status = subprocess.call(
+        [sys.executable, "-m", "bench.speed.sections", name, argument],
+        env=os.environ | section.environment,
+    )
+    if status not in (0, NOT_MEASURED):
+        print(f"Not finished. {describe_exit(status)}", flush=True)
+    print(f"\nThe section {name} took {time.perf_counter() - began:.0f} s.", file=sys.stderr)
+    return status == 0

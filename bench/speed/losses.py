@@ -1,19 +1,9 @@
-"""Loss and gradient of the PDEs beside JAX and PyTorch, with the same weights and points.
+"""Loss and gradient of the PDEs beside JAX and PyTorch, with the same weights and points."""
 
-The timing happens in a process of its own. There glibc is told to keep freed memory, without which
-both peers lose up to half their speed on large batches to page faults.
-"""
-
-import json
-import os
 import shutil
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import astuple
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import autograd.numpy as anp
@@ -21,12 +11,6 @@ import numpy as np
 
 import problems
 from bench.speed.rows import Row, best_time
-
-KEEP_FREED_MEMORY = {
-    "MALLOC_MMAP_MAX_": "0",
-    "MALLOC_TRIM_THRESHOLD_": str(2**32 - 1),
-    "MALLOC_ARENA_MAX": "1",
-}
 
 USERS_OWN = problems.Equation(
     name="a user's sine-Gordon",
@@ -40,7 +24,7 @@ USERS_OWN = problems.Equation(
 )
 
 
-class Case(NamedTuple):
+class LossSize(NamedTuple):
     equation: str | problems.Equation
     layers: int
     width: int
@@ -50,35 +34,27 @@ class Case(NamedTuple):
 
 
 # A quick run takes the first three, and leaves torch.compile out.
-CASES = [
-    Case("nls", 4, 20, 4000, compile_torch=True),
-    Case("cbs", 2, 16, 1000),
-    Case(USERS_OWN, 3, 24, 3000, "sine"),
-    Case("kp", 2, 16, 1000),
-    Case("burgers", 4, 20, 8000),
-    Case("nls", 8, 40, 10000),
-    Case("cbs", 5, 48, 4000),
-    Case("kp", 5, 48, 4000),
-    Case("burgers", 6, 64, 10000, compile_torch=True),
-    Case(USERS_OWN, 4, 100, 4000, compile_torch=True),
+SIZES = [
+    LossSize("nls", 4, 20, 4000, compile_torch=True),
+    LossSize("cbs", 2, 16, 1000),
+    LossSize(USERS_OWN, 3, 24, 3000, "sine"),
+    LossSize("kp", 2, 16, 1000),
+    LossSize("burgers", 4, 20, 8000),
+    LossSize("nls", 8, 40, 10000),
+    LossSize("cbs", 5, 48, 4000),
+    LossSize("kp", 5, 48, 4000),
+    LossSize("burgers", 6, 64, 10000, compile_torch=True),
+    LossSize(USERS_OWN, 4, 100, 4000, compile_torch=True),
 ]
 
 
 def measure(quick: bool) -> Iterator[Row]:
-    for peer in ("jax", "torch"):
-        if not find_spec(peer):
-            raise ModuleNotFoundError(f"timing the losses needs {peer}", name=peer)
-    command = [sys.executable, "-m", "bench.speed.losses", *["quick"] * quick]
-    environment = os.environ | KEEP_FREED_MEMORY
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as child:
-        for line in child.stdout or ():
-            yield Row(*json.loads(line))
-    if child.returncode:
-        raise ChildProcessError(f"timing the losses failed with status {child.returncode}")
+    for size in SIZES[:3] if quick else SIZES:
+        yield from _rows(size, quick)
 
 
-def _rows(case: Case, quick: bool) -> Iterator[Row]:
-    equation, layers, width, points, activation, compile_torch = case
+def _rows(size: LossSize, quick: bool) -> Iterator[Row]:
+    equation, layers, width, points, activation, compile_torch = size
     sizes = {"layers": layers, "width": width, "points": points}
     problem = problems.get(equation, activation=activation, **sizes)
     peers = [("JAX, jitted forward mode", _jax(problem), 3), ("PyTorch", _torch(problem), 6)]
@@ -131,10 +107,3 @@ def _torch(problem: problems.Problem, compiled: bool = False) -> Callable[[], An
     # torch.compile cannot differentiate twice, but it can compile a trace of the whole.
     whole = torch.no_grad()(torch.compile(make_fx(evaluate)(parameters), dynamic=False))
     return partial(whole, [parameter.detach() for parameter in parameters])
-
-
-if __name__ == "__main__":
-    is_quick = "quick" in sys.argv
-    for one in CASES[:3] if is_quick else CASES:
-        for row in _rows(one, is_quick):
-            print(json.dumps(astuple(row)), flush=True)

@@ -5,12 +5,13 @@ import operator
 import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 from autograd import value_and_grad
 
+from bench import Problem
 from qnopt.linalg.arrays import Vector
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
@@ -26,25 +27,19 @@ _NAMES = {"pi": np.pi} | {
 }
 
 
-class Fit(NamedTuple):
-    value_and_grad: Callable[[Vector], tuple[float, Vector]]
-    start: Vector
-    certified: float  # The least sum of squares.
-
-
-def fits(folder: Path) -> Iterator[Fit]:
-    """Each file from both of its starts."""
+def fits(folder: Path) -> Iterator[Problem]:
+    """Each file from both of its starts, with the certified sum of squares as the minimum."""
     paths = sorted(folder.glob("*.dat"))
     if not paths:
         raise ValueError(f"{folder} holds none of NIST's .dat files")
     for path in paths:
         try:
-            yield from _read(path.read_text())
+            yield from _read(path.stem, path.read_text())
         except (IndexError, KeyError, SyntaxError, ValueError) as error:
             raise ValueError(f"{path} is not one of NIST's regression files: {error!r}") from error
 
 
-def _read(text: str) -> list[Fit]:
+def _read(name: str, text: str) -> list[Problem]:
     left, right = re.findall(r"^\s*(y|log\[y\])\s*=(.*?)\+\s*e\s*$", text, re.M | re.S)[0]
     formula = " ".join(f"{left} - ({right})".split()).replace("[", "(").replace("]", ")")
     residual = ast.parse(formula, mode="eval").body
@@ -58,7 +53,10 @@ def _read(text: str) -> list[Fit]:
 
     sum_of_squares(table[:, 0])
     certified = float(re.findall(r"Residual Sum of Squares:(.*)", text)[0])
-    return [Fit(value_and_grad(sum_of_squares), start, certified) for start in table.T[:2].copy()]
+    return [
+        Problem(f"{name}, start {index + 1}", value_and_grad(sum_of_squares), start, certified)
+        for index, start in enumerate(table.T[:2].copy())
+    ]
 
 
 def _evaluate(node: ast.expr, names: dict[str, Any]) -> Any:

@@ -14,6 +14,7 @@ import problems
 import qnopt
 from bench.speed import races
 from bench.speed.races import Trace
+from qnopt.files import whole_file
 from qnopt.torch import QuasiNewton
 
 
@@ -64,5 +65,5 @@ def draw(path: Path, quick: bool) -> None:
     axes.set_title("The rogue wave: one 4×20 network, one start, 4,000 fixed points")
     axes.grid(alpha=0.3)
     figure.legend(loc="outside right center", frameon=False, fontsize="small")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=110)
+    with whole_file(path) as file:
+        figure.savefig(file, format=path.suffix.removeprefix(".") or "png", dpi=110)

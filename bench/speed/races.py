@@ -75,6 +75,13 @@ def regression(problem: problems.Problem) -> Task:
     )
 
 
+def tasks(quick: bool) -> list[Task]:
+    if quick:
+        return [rogue_wave(problems.get("nls", layers=2, width=10, points=300))]
+    problem = problems.get("nls")
+    return [rogue_wave(problem), regression(problem)]
+
+
 @dataclass
 class Trace:
     """Each new lowest loss. The clock stands still while one is being noted."""

@@ -2,27 +2,38 @@
 
 import argparse
 import inspect
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from textwrap import indent
 
 from rich import box
 from rich.console import Console
-from rich.table import Column, Table
+from rich.table import Table
 from rich.text import Text
 
 from bench.suite.measuring.peers import PEERS
+from bench.suite.naming.cutest_sets import CUTEST_SETS
 from bench.suite.reporting.results import Results
-from bench.suite.reporting.tables import ranking_table
+from bench.suite.reporting.tables import first_place, ranking_table
+from bench.suite.reporting.verdicts import Verdict
 from bench.suite.runner import benchmark
 from qnopt import METHODS
 
 _DEFAULTS = {name: p.default for name, p in inspect.signature(benchmark).parameters.items()}
+_METHOD_NAMES = ["default", *METHODS, "sqp", *PEERS]
+_SHOWN_FAILURES = 3
+# What a narrow terminal does without. The report has them.
+_WIDE_COLUMNS = "Evaluations interval", "Final evaluations", "Final iterations", "Compile (s)"
+_WIDE = 140
+_ABBREVIATIONS = {"Evaluations": "Evals", "Iterations": "Iters", "minimum": "min."}
 _LISTS = {
-    "problems": "a set (quick, classic, small, scalable, pde, cutest, cutest-bounded), a name "
+    "problems": f"a set (quick, classic, small, scalable, pde, {', '.join(CUTEST_SETS)}), a name "
     "(wood, tridia:5000, nls:width=10, cutest:HELIX) or a Python file that defines "
     "bench.Problem or problems.Equation objects",
-    "methods": f"a set (all, qnopt, peers), a name ({', '.join([*METHODS, *PEERS])}) or a Python "
-    "file that defines qnopt.Method objects; options follow colons, as in bfgs:c2=0.5 "
-    "(default: all that are installed)",
+    "methods": f"a set (all, qnopt, peers, scipy), a name ({', '.join(_METHOD_NAMES)}) or a Python "
+    "file that defines qnopt.Method objects or functions with minimize's signature; options "
+    "follow colons, as in bfgs:c2=0.5 (default: all)",
     "line_searches": "for qnopt's methods: strong-wolfe, wolfe, exact",
     "stops": "stopping rules: precision, himmelblau, gtol=1e-6",
 }
@@ -56,30 +67,41 @@ def run(arguments: argparse.Namespace) -> int:
     results = benchmark(**{k: v for k, v in vars(arguments).items() if k in _DEFAULTS})
     console = Console(highlight=False, markup=False, emoji=False)
     console.print(_summary(results, console.width))
-    failed = [run for run in results.runs if run.record.failed]
-    lines = [
-        f"Costs are to solve, relative to {results.baseline}. Lower is better.",
-        f"Runs: {len(results.runs)}, of which {results.reused} were already recorded.",
-        *(f"{r.solver} on {r.problem}, seed {r.seed}: {r.record.message}" for r in failed[:3]),
-        *[f"Failed runs: {len(failed)}. The report lists them all."] * bool(failed),
-        f"Report: {arguments.out / 'report.html'}",
-    ]
+    lines = *_conclusions(results), *_failures(results), f"Report: {arguments.out / 'report.html'}"
     console.print("\n".join(lines), soft_wrap=True)
     return 1 if all(run.record.outcome == "error" for run in results.runs) else 0
 
 
+def _conclusions(results: Results) -> Iterator[str]:
+    yield first_place(results)
+    yield "Lower is better. Intervals are 95%, and a range of ranks is a tie."
+    yield f"Evals, iters and time are the costs to solve, relative to {results.baseline}."
+    yield f"Runs: {len(results.runs)}, of which {results.reused} were already recorded."
+    if misses := Counter(run.verdict for run in results.runs if run.verdict != Verdict.SOLVED):
+        counts = ", ".join(f"{count} {verdict}" for verdict, count in misses.most_common())
+        yield f"Unsolved: {counts}. The report lists each."
+
+
+def _failures(results: Results) -> Iterator[str]:
+    """The first few, and one traceback."""
+    failed = [run for run in results.runs if run.record.failed]
+    for index, run in enumerate(failed[:_SHOWN_FAILURES]):
+        yield f"{run.solver} on {run.problem}, seed {run.seed}: {run.record.message}"
+        if index == 0 and run.record.traceback:
+            yield indent(run.record.traceback.rstrip(), "    ")
+
+
 def _summary(results: Results, width: int) -> Table:
     columns = ranking_table(results)
-    if width < 130:
-        for heading in ("95% interval", "Final evaluations", "Final iterations", "Failures"):
-            columns.pop(heading, None)
-    short = {"Evaluations": "Evals", "Iterations": "Iters"}
-    table = Table(
-        Column("Solver", overflow="fold"),
-        *(Column(short.get(h, h).replace(" ", "\n"), justify="right") for h in list(columns)[1:]),
-        box=box.SIMPLE_HEAD,
-        collapse_padding=True,
-    )
+    if width < _WIDE:
+        columns = {h: cells for h, cells in columns.items() if h not in _WIDE_COLUMNS}
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False, show_edge=False)
+    for heading in columns:
+        if heading == "Solver":
+            table.add_column(heading, overflow="fold")
+        else:
+            words = (_ABBREVIATIONS.get(word, word) for word in heading.split())
+            table.add_column("\n".join(words), justify="right", no_wrap=True)
     for row in zip(*columns.values(), strict=True):
         table.add_row(*map(Text, row))
     return table

@@ -2,8 +2,8 @@
 
 import os
 from contextlib import closing
+from importlib.util import find_spec
 from itertools import product
-from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,14 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
 from bench import machine
-from bench.suite import naming
 from bench.suite.measuring.jobs import Job
-from bench.suite.records import Record, Records
+from bench.suite.naming.problems import read_problems
+from bench.suite.naming.solvers import read_solvers
+from bench.suite.records import Record, RecordFolder
 from bench.suite.reporting.results import Results
 from bench.suite.workers.local import run_locally
+from qnopt.checks import number, whole_number
+from qnopt.extras import how_to_install
 
 
 def benchmark(
@@ -40,19 +43,21 @@ def benchmark(
     """Run methods × line searches × stopping rules × problems × seeds, and rank the solvers.
 
     `problems` holds names, `bench.Problem` objects and Python files; `methods` holds names,
-    `qnopt.Method` objects and Python files. Runs that `out` already records are not repeated. With
-    `report`, the CSV, the figures and report.html go there too. See docs/benchmarks.md.
+    `qnopt.Method` objects, functions with `minimize`'s signature, dicts that name such objects, and
+    Python files. Runs that `out` already records are not repeated. With `report`, the CSV, the
+    figures and report.html go there too. See docs/benchmarks.md.
     """
-    seeds, budget = _count("seeds", seeds), _count("budget", budget)
-    jobs, threads = -1 if jobs == -1 else _count("jobs", jobs), _count("threads", threads)
-    if not (isinstance(timeout, Real) and timeout > 0):
+    seeds, budget = whole_number("seeds", seeds, 1), whole_number("budget", budget, 1)
+    jobs = -1 if jobs == -1 else whole_number("jobs", jobs, 1)
+    threads = whole_number("threads", threads, 1)
+    timeout, tolerance = number("timeout", timeout), number("tolerance", tolerance)
+    if timeout <= 0:
         raise ValueError(f"timeout must be a positive number of seconds, not {timeout!r}.")
-    if not (isinstance(tolerance, Real) and 0 < tolerance < 1):
+    if not 0 < tolerance < 1:
         raise ValueError(f"tolerance must lie between 0 and 1, not {tolerance!r}.")
-    sources = naming.sources(problems)
-    solvers = naming.solvers("all" if methods is None else methods, line_searches, stops)
-    if methods is None and any(source.bounded for source in sources):
-        solvers = [solver for solver in solvers if not solver.peer or solver.peer.takes_bounds]
+    specs = read_problems(problems)
+    limits = max(spec.limits for spec in specs)
+    solvers = read_solvers("all" if methods is None else methods, line_searches, stops, limits)
     names = [solver.name for solver in solvers]
     if baseline is not None and baseline not in names:
         if baseline.lower() not in names:
@@ -61,10 +66,10 @@ def benchmark(
 
     folder, code = Path(out).expanduser(), machine.source_digest()
     plan = [
-        Job(source, seed, solver, budget, float(timeout), threads, code)
-        for source, seed, solver in product(sources, range(seeds), solvers)
+        Job(spec, seed, solver, budget, timeout, threads, code)
+        for spec, seed, solver in product(specs, range(seeds), solvers)
     ]
-    store = Records(folder / "records")
+    store = RecordFolder(folder / "records")
     done: dict[str, Record] = {}
     for job in plan:
         if (record := store.load(job)) and not (retry_failed and record.failed):
@@ -75,6 +80,8 @@ def benchmark(
         if scheduler is None:
             finishing = run_locally(pending, jobs)
         else:
+            if find_spec("distributed") is None:
+                raise ModuleNotFoundError(f"Dask is missing. {how_to_install('dask')}")
             from bench.suite.workers.cluster import run_on_cluster
 
             finishing = run_on_cluster(pending, scheduler)
@@ -87,16 +94,10 @@ def benchmark(
                 done[job.key] = record
                 bar.advance(task)
 
-    cases = list(product((source.name for source in sources), range(seeds)))
+    cases = list(product((spec.name for spec in specs), range(seeds)))
     results = Results(cases, names, [done[job.key] for job in plan], tolerance, baseline, reused)
     if report:
         from bench.suite.reporting.report import write_report
 
         write_report(results, folder)
     return results
-
-
-def _count(name: str, value: Any) -> int:
-    if not (isinstance(value, Real) and float(value) >= 1 and value % 1 == 0):
-        raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}.")
-    return int(float(value))

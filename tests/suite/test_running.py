@@ -3,6 +3,8 @@
 import csv
 import json
 import os
+import signal
+import socket
 import subprocess
 import sys
 import time
@@ -36,10 +38,11 @@ def test_resuming_repeats_nothing_and_notices_every_change(suite, tmp_path):
 
     path, *others = (tmp_path / "out" / "records").iterdir()
     saved = json.loads(path.read_text())
-    assert saved["version"] == 1 and saved["hardware"]["cores"] == joblib.cpu_count()
+    assert saved["version"] == 2 and saved["hardware"]["cores"] == joblib.cpu_count()
     assert saved["settings"]["versions"]["numpy"] == np.__version__
     path.write_text(path.read_text()[:100])
-    more = suite(settings["problems"], [*settings["methods"], "bfgs:c2=0.1"], seeds=2)
+    with pytest.warns(UserWarning, match="repeated, because .* is damaged"):
+        more = suite(settings["problems"], [*settings["methods"], "bfgs:c2=0.1"], seeds=2)
     assert (more.reused, len(more.runs)) == (3, 12)
     assert suite(**settings, budget=30).reused == 0
 
@@ -53,6 +56,9 @@ def test_no_failure_ends_the_suite(suite):
         "raises": lambda x: 1 / 0,
         "exits": lambda x: sys.exit(),
         "crashes": lambda x: os._exit(3),
+        "segfaults": lambda x: signal.raise_signal(signal.SIGSEGV),
+        "is killed": lambda x: os.kill(os.getpid(), signal.SIGKILL),
+        "wants memory": lambda x: bytearray(2**62),
         "hangs": lambda x: time.sleep(1e4),
         "slow": slow,
         "no gradient": np.sum,
@@ -65,14 +71,23 @@ def test_no_failure_ends_the_suite(suite):
         "raises": ("error", "ZeroDivisionError"),
         "exits": ("error", "SystemExit: "),
         "crashes": ("error", "Crashed with stat"),
-        "hangs": ("timeout", "Killed, because a"),
+        "segfaults": ("error", "Crashed with stat"),
+        "is killed": ("error", "Killed by the sys"),
+        "wants memory": ("error", "MemoryError: Out "),
+        "hangs": ("timeout", "Killed, as a call"),
         "slow": ("timeout", "Still running aft"),
         "no gradient": ("error", "TypeError: The ob"),
         "nan": ("error", "ValueError: The l"),
         "sound": ("stopped", "Optimization term"),
     }
-    assert suite(problems, "scipy-bfgs", timeout=0.5).reused == 8
-    assert suite(problems[::7], "scipy-bfgs", timeout=0.5, retry_failed=True).reused == 1
+    records = {run.problem: run.record for run in results.runs}
+    for name in ("raises", "segfaults", "hangs"):
+        assert "test_running.py" in records[name].traceback
+    assert "out of memory" in records["is killed"].message
+    assert suite(problems, "scipy-bfgs", timeout=0.5).reused == len(problems)
+    assert (
+        suite([problems[0], problems[-1]], "scipy-bfgs", timeout=0.5, retry_failed=True).reused == 1
+    )
 
 
 def test_jobs_share_the_cores(suite, tmp_path):
@@ -85,11 +100,12 @@ def test_jobs_share_the_cores(suite, tmp_path):
         )
         return bowl(x)
 
-    before = dict(os.environ), psutil.Process().children()
+    before = dict(os.environ)
     suite(bench.Problem("p", note_threads, [1.0]), "scipy-bfgs", seeds=4, jobs=64)
     threads = [path.read_text() for path in tmp_path.glob("*.pid")]
     assert threads == ["1"] * min(4, joblib.cpu_count())
-    assert (dict(os.environ), psutil.Process().children()) == before
+    assert not any(psutil.pid_exists(int(path.stem)) for path in tmp_path.glob("*.pid"))
+    assert dict(os.environ) == before
 
 
 GATED = """
@@ -168,6 +184,60 @@ def test_a_dask_cluster_survives_a_killed_worker(suite, gated, tmp_path, wait_fo
     assert suite(problems, "scipy-bfgs").reused == 5
 
 
+def test_a_scheduler_that_does_not_answer_is_named(tmp_path, capsys):
+    dask = pytest.importorskip("dask")
+    with socket.socket() as silent, dask.config.set({"distributed.comm.timeouts.connect": 0.2}):
+        silent.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        words = ["--problems", "wood", "--scheduler", address, "--out", str(tmp_path)]
+        assert main(["bench", *words]) == 2
+    assert f"No Dask scheduler answers at {address}" in capsys.readouterr().err
+
+
+SCHEDULER = """
+import asyncio, distributed
+async def serve():
+    local = {"host": "127.0.0.1", "port": 0, "dashboard_address": "127.0.0.1:0"}
+    async with distributed.Scheduler(**local) as scheduler:
+        print(scheduler.address, flush=True)
+        while not scheduler.tasks:
+            await asyncio.sleep(0.05)
+        ENDING
+asyncio.run(serve())
+"""
+
+
+@pytest.mark.parametrize("ending", ["pass", "import os; os._exit(1)"])
+def test_a_scheduler_that_dies_gives_no_traceback(ending, tmp_path):
+    pytest.importorskip("distributed")
+    program = [sys.executable, "-c", SCHEDULER.replace("ENDING", ending)]
+    with subprocess.Popen(program, stdout=subprocess.PIPE, text=True) as scheduler:
+        try:
+            address = scheduler.stdout.readline().strip()
+            words = ["--problems", "wood", "--scheduler", address, "--out", tmp_path]
+            command = [sys.executable, "-m", "bench", "bench", *words]
+            ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        finally:
+            scheduler.kill()
+    assert ended.returncode == 2 and "Traceback" not in ended.stderr
+    assert f"The Dask scheduler at {address} was lost" in ended.stderr
+
+
+def test_running_out_of_memory_says_so(monkeypatch, capsys):
+    monkeypatch.setattr("bench.suite.runner.read_problems", lambda given: bytearray(2**62))
+    assert main(["bench"]) == 2
+    assert capsys.readouterr().err == "qnopt bench: Out of memory.\n"
+
+
+def test_the_command_prints_why_runs_failed(tmp_path, capsys):
+    (tmp_path / "own.py").write_text("def broken(fun, x0):\n    return fun(x0) + missing\n")
+    words = ["--problems", "wood", "--methods", "scipy-bfgs", str(tmp_path / "own.py")]
+    assert main(["bench", *words, "--seeds", "1", "--out", str(tmp_path)]) == 0
+    printed = capsys.readouterr().out
+    assert "Unsolved: 1 error" in printed and "return fun(x0) + missing" in printed
+    assert "return fun(x0) + missing" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_the_command_takes_the_examples(tmp_path, capsys):
     problems = ["--problems", str(EXAMPLES / "own_problem.py"), "rosenbrock"]
     methods = ["--methods", "bfgs", str(EXAMPLES / "own_method.py"), "--baseline", "BFGS"]
@@ -176,6 +246,6 @@ def test_the_command_takes_the_examples(tmp_path, capsys):
     assert "zhang" in printed and "relative to bfgs" in printed
     with (tmp_path / "results.csv").open() as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 12 and {row["outcome"] for row in rows} <= {"stopped", "budget"}
-    assert len({row["evaluations"] for row in rows[:3]}) == 3  # Each rule really was used.
+    assert len(rows) == 16 and {row["outcome"] for row in rows} <= {"stopped", "budget"}
+    assert len({row["evaluations"] for row in rows[:4]}) == 4  # Each rule really was used.
     assert (tmp_path / "report.html").exists()

@@ -1,5 +1,6 @@
 """The suite's counts, checked against what each library reports when it is called directly."""
 
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -8,11 +9,15 @@ import numpy as np
 import pytest
 import scipy.optimize
 
+import bench
 import problems
 import qnopt
-from bench.suite import naming
 from bench.suite.measuring import cutest
-from bench.suite.measuring.jobs import Job, measure
+from bench.suite.measuring.cases import Limits, case_of
+from bench.suite.measuring.jobs import Job, stages
+from bench.suite.measuring.peers import SCIPY_PEERS
+from bench.suite.naming.problems import read_problems
+from bench.suite.naming.solvers import read_solvers
 from problems import classic
 
 WOOD = classic.get("wood")
@@ -20,8 +25,9 @@ needs_cutest = pytest.mark.skipif(not find_spec("optiprofiler"), reason="needs t
 
 
 def run(method, problem="wood", stop="precision", search="strong-wolfe", seed=0, budget=2000):
-    (source,), (solver,) = naming.sources(problem), naming.solvers(method, search, stop)
-    return measure(Job(source, seed, solver, budget, np.inf, 1, ""))
+    (spec,), (solver,) = read_problems(problem), read_solvers(method, search, stop)
+    _, fields, last = stages(Job(spec, seed, solver, budget, np.inf, 1, ""))
+    return fields | last
 
 
 def counts(fields):
@@ -101,12 +107,11 @@ def test_himmelblau_ends_a_peer_early():
 
 @needs_cutest
 def test_cutest_agrees_with_our_own_function():
-    value_and_grad, x0, bounds = cutest.load("rosenbr")
-    f, g = classic.get("rosenbrock").value_and_grad(x0)
-    assert bounds is None
-    assert np.r_[value_and_grad(x0)] == pytest.approx(np.r_[f, g])
-    with pytest.raises(ValueError, match="general constraints"):
-        cutest.load("HS71")
+    problem = cutest.load("rosenbr")
+    case = case_of(problem, 0)
+    ours = classic.get("rosenbrock").value_and_grad(case.x0)
+    assert case.limits == Limits.NONE
+    assert np.r_[case.evaluate(case.x0)[:2]] == pytest.approx(np.r_[ours])
 
 
 @needs_cutest
@@ -147,3 +152,91 @@ def test_compiling_in_the_middle_of_a_run_is_reported_apart():
     fields = run(method, budget=6)
     assert fields["iterations"] > 0
     assert fields["trace"][-1][2] <= fields["seconds"] < fields["compile_seconds"]
+
+
+@pytest.mark.parametrize("name", SCIPY_PEERS)
+def test_every_scipy_method_runs_to_a_tight_answer(name):
+    def valley(x):
+        return np.cosh(x - [1, 2]) @ [1, 3] - 4, np.sinh(x - [1, 2]) * [1, 3]
+
+    fields = run(name, bench.Problem("valley", valley, [0, 0]), budget=300)
+    assert fields["outcome"] in ("stopped", "budget"), fields["message"]
+    assert fields["loss"] < 1e-12 and fields["iterations"] > 0
+
+
+def test_a_misspelt_option_of_scipy_is_an_error():
+    assert "Unknown solver options: maxcorr" in run("scipy-l-bfgs-b:maxcorr=3")["message"]
+
+
+def test_a_function_like_minimize_is_counted_as_it_counts_itself():
+    direct = scipy.optimize.minimize(WOOD.value_and_grad, WOOD.x0, jac=True)
+    fields = run(scipy.optimize.minimize)
+    assert counts(fields) == (direct.nfev, direct.nit)
+    assert fields["message"] == direct.message
+
+
+def test_a_function_needs_only_the_arguments_it_uses_and_cannot_outlast_the_budget():
+    def descent(fun, x0, jac):
+        while True:
+            with suppress(Exception):
+                fun(x0)
+                x0 -= 1e-5 * jac(x0)
+
+    fields = run(descent, budget=30)
+    assert (fields["outcome"], *counts(fields)) == ("budget", 30, None)
+    assert len(fields["trace"]) == 30
+    assert "'bounds'" in run(descent, bench.Problem("p", bowl, [1], bounds=[(0, 2)]))["message"]
+
+
+def bowl(x):
+    return x @ x, 2 * x
+
+
+def test_the_minimum_where_a_run_ended_is_found_without_the_solver():
+    def wells(x):  # Minima at 2 and at −1, which is the higher.
+        (t,) = x
+        return t**4 / 4 - t**3 / 3 - t**2, [t**3 - t**2 - 2 * t]
+
+    def claims_success(fun, x0):
+        return scipy.optimize.OptimizeResult(x=x0, fun=fun(x0), success=True)
+
+    problem = bench.Problem("wells", wells, [-1.5])
+    converged, idle = run("scipy-bfgs", problem), run(claims_success, problem)
+    assert converged["local_minimum"] == pytest.approx(converged["loss"]) == -5 / 12
+    assert idle["local_minimum"] < idle["loss"] - 0.1
+    assert run("bfgs", "wood", budget=5)["local_minimum"] is None
+
+
+@pytest.mark.parametrize("method", ["scipy-slsqp", "scipy-trust-constr"])
+def test_only_feasible_points_count(method):
+    line = lambda x: (x.sum(), np.ones(2)), 2, 2  # noqa: E731
+    fields = run(method, bench.Problem("p", bowl, [0.0, 0.5], constraints=line))
+    assert (fields["start"], fields["constraints"]) == (0.25, 1)
+    assert fields["loss"] == pytest.approx(2, rel=1e-8)
+    assert fields["trace"][0][0] > 1
+
+
+@needs_cutest
+@pytest.mark.filterwarnings("ignore:Equality and inequality")
+def test_a_point_counts_once_for_the_objective_and_the_constraints():
+    case, points = case_of(cutest.load("hs71"), 0), set()
+
+    def at(x):
+        points.add(x.tobytes())
+        return case.evaluate(x)
+
+    _, lower, upper = case.constraints
+    scipy.optimize.minimize(
+        lambda x: at(x)[:2],
+        case.x0,
+        jac=True,
+        bounds=[(1, 5)] * 4,
+        constraints=scipy.optimize.NonlinearConstraint(
+            lambda x: at(x).c, lower, upper, lambda x: at(x).jacobian
+        ),
+        tol=1e-10,
+    )
+    fields = run("scipy-slsqp:ftol=1e-10", "cutest:HS71")
+    assert fields["evaluations"] == len(points)
+    assert fields["loss"] == pytest.approx(17.0140173)  # Hock and Schittkowski's value.
+    assert "takes no constraints" in run("bfgs", "cutest:HS71")["message"]

@@ -4,6 +4,7 @@ import hashlib
 import json
 import traceback
 import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,17 +16,22 @@ import numpy as np
 from numba.core.event import install_listener
 
 from bench import machine
-from bench.suite.measuring.cases import Case, Source
-from bench.suite.measuring.meter import Halt, Meter, evaluate
-from bench.suite.measuring.solvers import Solver
+from bench.messages import describe
+from bench.suite.measuring.cases import Case, ProblemSpec
+from bench.suite.measuring.local_minimum import local_minimum
+from bench.suite.measuring.meter import Meter, StopRun
+from bench.suite.measuring.solvers import SolverSpec
 from problems.classic.scalable import chained_rosenbrock
+from qnopt import Method
+
+Fields = dict[str, Any]  # Some of a `Record`'s.
 
 
 @dataclass(frozen=True)
 class Job:
-    source: Source
+    problem: ProblemSpec
     seed: int
-    solver: Solver
+    solver: SolverSpec
     budget: int
     timeout: float
     threads: int
@@ -33,19 +39,20 @@ class Job:
 
     @property
     def versions(self) -> dict[str, str]:
-        extra = ("optiprofiler",) if self.source.kind == "cutest" else ()
-        return machine.versions(self.solver.packages + extra)
+        packages = self.solver.peer.packages if self.solver.peer else ()
+        extra = ("optiprofiler",) if self.problem.kind == "cutest" else ()
+        return machine.versions(packages + extra)
 
     @cached_property
     def settings(self) -> dict[str, Any]:
         """Everything that decides the result. Two jobs with equal settings are the same run."""
-        source, solver = self.source, self.solver
+        problem, solver = self.problem, self.solver
         return {
-            "problem": source.name,
-            "problem_digest": source.parcel and source.parcel.digest,
+            "problem": problem.name,
+            "problem_digest": problem.pickled and problem.pickled.digest,
             "seed": self.seed,
             "method": solver.method,
-            "method_digest": solver.parcel and solver.parcel.digest,
+            "method_digest": solver.pickled and solver.pickled.digest,
             "line_search": solver.line_search,
             "stop": solver.stop,
             "options": solver.options,
@@ -61,62 +68,78 @@ class Job:
         return hashlib.sha256(json.dumps(self.settings, sort_keys=True).encode()).hexdigest()[:24]
 
 
-_warm: set[tuple[str, int]] = set()
+def stages(job: Job) -> Iterator[Fields]:
+    """Warm up, measure, and look for a minimum where the run ended. Each yields what it found."""
+    warming = _warm_up(job)
+    yield {"compile_seconds": warming}
+
+    fields: Fields = {"compile_seconds": warming}
+    meter = None
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            meter = _measure(job, fields)
+        except BaseException as error:  # Even `sys.exit`, in a user's objective, is an outcome.
+            message = f"{type(error).__name__}: {describe(error)}"
+            fields |= {"outcome": "error", "message": message, "traceback": traceback.format_exc()}
+    yield fields
+
+    minimum = None
+    if meter and meter.trace and fields["outcome"] != "timeout":
+        minimum = local_minimum(meter.case, meter.x, job.budget, job.timeout)
+    yield {"local_minimum": minimum}
 
 
-def warm_up(job: Job) -> float:
+_warmed_up: set[tuple[str, int]] = set()
+
+
+def _warm_up(job: Job) -> float:
     """Import and compile all but the user's own functions, and return the seconds it took."""
     began, solver = perf_counter(), job.solver
-    with warnings.catch_warnings(action="ignore"), suppress(Exception):  # `measure` will meet it.
-        case = job.source.case(job.seed)
-        if not job.source.parcel:
-            evaluate(case, case.x0)
-        n = len(case.x0)
-        if solver.parcel:
-            solver = Solver(solver.name, "l-bfgs" if solver.parcel.open().limited else "bfgs")
-        if (solver.name, n) not in _warm:
-            _warm.add((solver.name, n))
-            meter = Meter(Case(chained_rosenbrock, np.zeros(n)), budget=4 if solver.peer else 50)
-            with suppress(Halt):
-                replace(solver, stop="precision").solve(meter, None)
+    # An error here will come again in `_measure`, which records it.
+    with warnings.catch_warnings(action="ignore"), suppress(Exception, StopRun):
+        case = job.problem.case(job.seed)
+        if not job.problem.pickled:
+            case.evaluate(case.x0)
+        if solver.pickled:
+            own = solver.pickled.load()
+            if not isinstance(own, Method):
+                return perf_counter() - began
+            solver = SolverSpec(solver.name, "l-bfgs" if own.limited else "bfgs")
+        if (key := (solver.name, len(case.x0))) not in _warmed_up:
+            _warmed_up.add(key)
+            practice = Case(chained_rosenbrock, np.zeros(len(case.x0)))
+            solve = replace(solver, stop="precision").prepared()
+            solve(Meter(practice, budget=4 if solver.peer else 50))
     return perf_counter() - began
 
 
-def measure(job: Job) -> dict[str, Any]:
-    """The measured fields of the run's record. Whatever the run raises is one of its outcomes."""
-    fields: dict[str, Any] = {}
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            _measure(job, fields)
-        except BaseException as error:  # Even `sys.exit`, in a user's objective.
-            message = f"{type(error).__name__}: {error}"
-            fields |= {"outcome": "error", "message": message, "traceback": traceback.format_exc()}
-    return fields
-
-
-def _measure(job: Job, fields: dict[str, Any]) -> None:
+def _measure(job: Job, fields: Fields) -> Meter:
+    """Fills in `fields` as it goes, so that a run that raises keeps its counts."""
     began = perf_counter()
-    case = job.source.case(job.seed)
-    method = job.solver.parcel.open() if job.solver.parcel else None
-    start, _ = evaluate(case, case.x0)  # Uncounted, so that an objective compiles off the clock.
-    if not isfinite(start):
-        raise ValueError(f"The loss is {start} at the start.")
-    fields |= {"variables": len(case.x0), "start": start, "goal": case.goal, "floor": case.floor}
-    setup = perf_counter() - began
+    case, solve = job.problem.case(job.seed), job.solver.prepared()
+    start = case.evaluate(case.x0)  # Uncounted, so that an objective compiles off the clock.
+    if not isfinite(start.f):
+        raise ValueError(f"The loss is {start.f} at the start.")
+    fields["variables"] = len(case.x0)
+    fields["constraints"] = 0 if start.c is None else len(start.c)
+    fields |= {"start": start.f, "goal": case.goal, "floor": case.floor}
+    fields["compile_seconds"] += perf_counter() - began
     meter = Meter(case, job.budget, job.timeout)
     try:
         with install_listener("numba:compiler_lock", meter.compiler):
-            fields["outcome"], fields["message"] = "stopped", str(job.solver.solve(meter, method))
-    except Halt as halt:
-        fields["outcome"], fields["message"] = halt.args
+            fields["outcome"], fields["message"] = "stopped", str(solve(meter))
+    except StopRun as stop:
+        fields["outcome"], fields["message"] = stop.args
     finally:
+        fields["compile_seconds"] += meter.compile_seconds
         fields |= {
             "seconds": meter.seconds,
-            "compile_seconds": setup + meter.compile_seconds,
             "evaluations": meter.evaluations,
-            "iterations": meter.iterations,
-            "loss": min(meter.f, start),
+            # A user's solver that never calls back leaves its iterations unknown.
+            "iterations": None if job.solver.pickled and not meter.iterations else meter.iterations,
+            "loss": meter.f if meter.trace else None,
             "trace": meter.trace,
         }
-    if case.error and isfinite(error := float(case.error(meter.x))):
+    if case.error and meter.trace and isfinite(error := float(case.error(meter.x))):
         fields["error"] = error
+    return meter

@@ -4,14 +4,18 @@ Each takes the meter, a function to call after every iteration, and the user's o
 why it ended.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+import numpy as np
 import scipy.optimize
 
+from bench.suite.measuring.cases import Limits
 from bench.suite.measuring.meter import Meter
+from qnopt.linalg.arrays import EPS, Vector
 
 Iterated = Callable[[], None]
 
@@ -19,27 +23,66 @@ Iterated = Callable[[], None]
 class Peer(NamedTuple):
     solve: Callable[[Meter, Iterated, dict[str, Any]], str]
     packages: tuple[str, ...] = ()
-    takes_bounds: bool = False
+    limits: Limits = Limits.NONE
 
     @property
     def installed(self) -> bool:
         return all(find_spec(package) for package in self.packages)
 
 
-def _scipy(method: str, meter: Meter, iterated: Iterated, options: dict[str, Any]) -> str:
-    unlimited = {"gtol": 0, "maxiter": meter.budget}
-    if method == "L-BFGS-B":
-        unlimited |= {"ftol": 0, "maxfun": meter.budget}
-    box = meter.case.box
-    return scipy.optimize.minimize(
-        meter,
-        meter.case.x0,
-        method=method,
-        jac=True,
-        bounds=box and scipy.optimize.Bounds(box.lower, box.upper),
-        callback=lambda x: iterated(),
-        options=unlimited | options,
-    ).message
+class _ScipyMethod(NamedTuple):
+    tolerances: dict[str, float]  # At zero, or as near it as the method allows.
+    limits: Limits = Limits.NONE
+    caps: tuple[str, ...] = ("maxiter",)  # The options that would end a run before the budget.
+    derivatives: str = "gradient"  # Or "none", "hessian" or "hessian-products".
+
+
+_TINY = 1e-15
+_SCIPY_METHODS = {
+    "bfgs": _ScipyMethod({"gtol": 0}),
+    "l-bfgs-b": _ScipyMethod({"gtol": 0, "ftol": 0}, Limits.BOUNDS, ("maxiter", "maxfun")),
+    "cg": _ScipyMethod({"gtol": 0}),
+    "newton-cg": _ScipyMethod({"xtol": 0}),
+    "tnc": _ScipyMethod({"gtol": 0, "ftol": 0, "xtol": 0}, Limits.BOUNDS, ("maxfun",)),
+    "slsqp": _ScipyMethod({"ftol": _TINY}, Limits.CONSTRAINTS),
+    "trust-constr": _ScipyMethod(
+        {"gtol": 0, "xtol": _TINY, "barrier_tol": _TINY}, Limits.CONSTRAINTS
+    ),
+    "dogleg": _ScipyMethod({"gtol": 0}, derivatives="hessian"),
+    "trust-exact": _ScipyMethod({"gtol": _TINY}, derivatives="hessian"),
+    "trust-ncg": _ScipyMethod({"gtol": _TINY}, derivatives="hessian-products"),
+    "trust-krylov": _ScipyMethod({"gtol": _TINY}, derivatives="hessian-products"),
+    "nelder-mead": _ScipyMethod({"xatol": 0, "fatol": 0}, Limits.BOUNDS, derivatives="none"),
+    "powell": _ScipyMethod({"ftol": 0}, Limits.BOUNDS, derivatives="none"),
+    "cobyla": _ScipyMethod({"tol": _TINY}, Limits.CONSTRAINTS, derivatives="none"),
+    "cobyqa": _ScipyMethod(
+        {"final_tr_radius": _TINY}, Limits.CONSTRAINTS, ("maxiter", "maxfev"), "none"
+    ),
+}
+
+
+def _scipy(name: str, meter: Meter, iterated: Iterated, options: dict[str, Any]) -> str:
+    """A method that needs second derivatives gets differences of gradients, which are counted."""
+    method, arguments = _SCIPY_METHODS[name], meter.arguments()
+    if method.derivatives == "none":
+        del arguments["jac"]
+    elif method.derivatives == "hessian":
+        arguments["hess"] = partial(_differenced_hessian, arguments["jac"])
+    elif method.derivatives == "hessian-products":
+        arguments["hess"] = "2-point"
+    # Some iterations evaluate nothing, so the caps lie well past the budget.
+    options = method.tolerances | dict.fromkeys(method.caps, 10 * meter.budget) | options
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "Unknown solver options")
+        return scipy.optimize.minimize(
+            method=name, callback=lambda *_: iterated(), options=options, **arguments
+        ).message
+
+
+def _differenced_hessian(gradient: Callable[[Vector], Vector], x: Vector) -> np.ndarray:
+    steps = np.sqrt(EPS) * np.maximum(np.abs(x), 1)
+    hessian = np.atleast_2d(scipy.optimize.approx_fprime(x, gradient, steps))
+    return (hessian + hessian.T) / 2
 
 
 def _torch(meter: Meter, iterated: Iterated, options: dict[str, Any]) -> str:
@@ -78,9 +121,11 @@ def _optimistix(name: str, meter: Meter, iterated: Iterated, options: dict[str, 
 
 
 _JAX = "jax", "optimistix"
-PEERS = {
-    "scipy-bfgs": Peer(partial(_scipy, "BFGS")),
-    "scipy-l-bfgs-b": Peer(partial(_scipy, "L-BFGS-B"), takes_bounds=True),
+SCIPY_PEERS = {
+    f"scipy-{name}": Peer(partial(_scipy, name), limits=method.limits)
+    for name, method in _SCIPY_METHODS.items()
+}
+PEERS = SCIPY_PEERS | {
     "torch-lbfgs": Peer(_torch, ("torch",)),
     "optimistix-bfgs": Peer(partial(_optimistix, "optimistix.BFGS"), _JAX),
     "optimistix-lbfgs": Peer(partial(_optimistix, "optimistix.LBFGS"), _JAX),

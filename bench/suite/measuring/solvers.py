@@ -1,56 +1,90 @@
 """A solver is a method with its line search, stopping rule and options."""
 
+import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from scipy.optimize import Bounds
-
 import qnopt
+from bench.suite.measuring.cases import Limits
 from bench.suite.measuring.meter import Meter
-from bench.suite.measuring.peers import PEERS, Peer
-from bench.suite.user_code.pickling import Parcel
+from bench.suite.measuring.peers import PEERS, Iterated, Peer
+from bench.suite.user_code.pickling import Pickled
 from qnopt.driver.stopping import Tolerances
+
+DEFAULT = "default"  # Whatever `qnopt.minimize` runs when no method is named.
+SQP = "sqp"
 
 
 @dataclass(frozen=True)
-class Solver:
+class SolverSpec:
+    """How a worker runs a solver."""
+
     name: str
     method: str
-    line_search: str | None = None  # None for a peer, which has its own.
+    line_search: str | None = None  # None for a solver that has its own.
     stop: str = "precision"  # Or "himmelblau", or "gtol=" and a number.
     options: dict[str, Any] = field(default_factory=dict)
-    parcel: Parcel | None = None  # A user's own `qnopt.Method`.
+    pickled: Pickled | None = None  # A user's own `qnopt.Method`, or function like `minimize`.
 
     @property
     def peer(self) -> Peer | None:
-        return None if self.parcel else PEERS.get(self.method)
+        return None if self.pickled else PEERS.get(self.method)
+
+    def prepared(self) -> Callable[[Meter], str]:
+        """A function that runs the solver until it ends, and returns its reason."""
+        if self.peer:
+            return partial(self._run_peer, self.peer)
+        if not self.pickled:
+            return partial(self._run_qnopt, None if self.method == DEFAULT else self.method)
+        own = self.pickled.load()
+        if isinstance(own, qnopt.Method):
+            return partial(self._run_qnopt, own)
+        return partial(self._run_peer, Peer(partial(_call_own, own), limits=Limits.CONSTRAINTS))
 
     @property
-    def packages(self) -> tuple[str, ...]:
-        return self.peer.packages if self.peer else ()
+    def _gtol(self) -> float | None:
+        return float(self.stop.removeprefix("gtol=")) if self.stop.startswith("gtol=") else None
 
-    def solve(self, meter: Meter, method: qnopt.Method | None) -> str:
-        """Run until the solver ends, and return its reason. `method` is the opened parcel."""
-        himmelblau = self.stop == "himmelblau"
-        gtol = float(self.stop.removeprefix("gtol=")) if "=" in self.stop else None
-        box = meter.case.box
-        if self.peer:
-            if box is not None and not self.peer.takes_bounds:
-                raise ValueError(f"{self.method} takes no bounds.")
-            rule = None if self.stop == "precision" else Tolerances(gtol, himmelblau=himmelblau)
-            return self.peer.solve(meter, lambda: meter.iterated(rule), self.options)
-        options = {
-            "line_search": self.line_search,
-            "stop": self.stop if himmelblau else None,
-            "gtol": gtol,
-            "maxiter": meter.budget,
-        }
+    def _run_peer(self, peer: Peer, meter: Meter) -> str:
+        self._check_limits(meter, peer.limits)
+        rule = None
+        if self.stop != "precision":
+            rule = Tolerances(gtol=self._gtol, himmelblau=self.stop == "himmelblau")
+        return peer.solve(meter, partial(meter.iterated, rule), self.options)
+
+    def _run_qnopt(self, method: str | qnopt.Method | None, meter: Meter) -> str:
+        self._check_limits(meter, Limits.CONSTRAINTS if method in (None, SQP) else Limits.BOUNDS)
+        arguments = meter.arguments()
+        options: dict[str, Any] = {"maxiter": meter.budget}
+        if meter.case.constraints is None:
+            arguments |= {"fun": meter, "jac": True}
+            stop = "himmelblau" if self.stop == "himmelblau" else None
+            chosen = {"line_search": self.line_search, "stop": stop, "gtol": self._gtol}
+            options |= {name: value for name, value in chosen.items() if value is not None}
         return qnopt.minimize(
-            meter,
-            meter.case.x0,
-            method=method or self.method,
-            jac=True,
-            bounds=box and Bounds(box.lower, box.upper),
+            method=method,
             callback=lambda x: meter.iterated(),
             options=options | self.options,
+            **arguments,
         ).message
+
+    def _check_limits(self, meter: Meter, most: Limits) -> None:
+        if meter.case.limits > most:
+            raise ValueError(f"{self.method} takes no {meter.case.limits.name.lower()}.")
+
+
+def _call_own(
+    minimize: Callable[..., Any], meter: Meter, iterated: Iterated, options: dict[str, Any]
+) -> str:
+    """The function need not accept the arguments that it can do without."""
+    arguments = meter.arguments()
+    fun, x0 = arguments.pop("fun"), arguments.pop("x0")
+    optional = {"args": (), "jac": arguments.pop("jac"), "callback": lambda *_, **__: iterated()}
+    parameters = inspect.signature(minimize).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    arguments |= {name: v for name, v in optional.items() if takes_any or name in parameters}
+    if options:
+        arguments["options"] = options
+    return getattr(minimize(fun, x0, **arguments), "message", "The solver returned.")

@@ -11,11 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from bench.suite.reporting.results import COSTS, Results, Run
+from bench.suite.reporting.results import Results
+from bench.suite.reporting.verdicts import COSTS, JudgedRun
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without the yellow.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
-_DASHES = "-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)), (0, (8, 3)), (0, (1, 3))
+# In grey too, no two of the first 60 solvers look alike: 12 and 5 have no common factor.
+_MARKERS = "o", "s", "^", "D", "v", "X", "P", "*", "<", ">", "p", "d"
+_DASHES = "-", (0, (4, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)), (0, (8, 3))
+_MARKS_PER_CURVE = 5
+_GOLDEN_SECTION = 0.618  # Its multiples spread evenly over (0, 1), for any number of solvers.
 PANELS, COLUMNS = 20, 4  # Of one page of convergence curves.
 
 
@@ -34,7 +39,7 @@ def data_profile(results: Results) -> Figure:
 
 def convergence(results: Results) -> Iterator[Figure]:
     """A panel for each problem: the median over seeds, in a band from the best to the worst."""
-    runs: dict[tuple[str, str], list[Run]] = {}
+    runs: dict[tuple[str, str], list[JudgedRun]] = {}
     for run in results.runs:
         if len(run.gaps):
             runs.setdefault((run.problem, run.solver), []).append(run)
@@ -71,7 +76,9 @@ def _profile(results: Results, values: np.ndarray, label: str, least: float, bas
     for index, column in enumerate(values.T):
         steps = np.sort(column[column < inf])
         shares = np.arange(len(steps) + 1) / len(column)
-        axes.step([least, *steps, most], [*shares, shares[-1]], where="post", **_style(index))
+        axes.step([least, *steps, most], [*shares, shares[-1]], where="post", **_line(index))
+        marks = least * (most / least) ** _mark_positions(index)
+        axes.plot(marks, shares[np.searchsorted(steps, marks, side="right")], **_marks(index))
     axes.set_xscale("log", base=base)
     if base == 10 or most < 4:  # Powers alone would leave a short axis nearly bare.
         marks = (1, 1.25, 1.5) if base == 2 else (1, 2, 5) if most < 300 * least else (1, 3)
@@ -81,36 +88,49 @@ def _profile(results: Results, values: np.ndarray, label: str, least: float, bas
     return figure
 
 
-def _curves(axes: Axes, solvers: list[list[Run]]) -> None:
+def _curves(axes: Axes, solvers: list[list[JudgedRun]]) -> None:
     ends = [[run.record.trace[np.argmin(run.gaps)][0] for run in runs] for runs in solvers]
+    if not (lengths := [np.median(end) for end in ends if end]):
+        return
+    # A straggler must not squash the rest.
+    shown = min(max(map(max, filter(None, ends))), 3 * np.median(lengths)) + 1
     for index, (runs, end) in enumerate(zip(solvers, ends, strict=True)):
         if not runs:
             continue
-        grid = np.unique(np.linspace(1, max(end), 150).round())
-        curves = []
-        for run in runs:
-            counts = [row[0] for row in run.record.trace]
-            curves.append(np.log10(run.gaps)[np.searchsorted(counts, grid, side="right") - 1])
-        best, median, worst = np.quantile(curves, [0, 0.5, 1], axis=0)
-        style = _style(index)
-        axes.fill_between(grid, best, worst, color=style["color"], alpha=0.1, linewidth=0)
-        axes.plot(grid, median, **style)
-    if lengths := [np.median(end) for end in ends if end]:  # A straggler must not squash the rest.
-        axes.set_xlim(0, min(max(map(max, filter(None, ends))), 3 * np.median(lengths)) + 1)
+        grid = np.unique(np.linspace(1, min(max(end), shown), 150).round())
+        best, median, worst = np.quantile([_curve(run, grid) for run in runs], [0, 0.5, 1], axis=0)
+        line = _line(index)
+        axes.fill_between(grid, best, worst, color=line["color"], alpha=0.1, linewidth=0)
+        axes.plot(grid, median, **line)
+        marks = (_mark_positions(index) * len(grid)).astype(int)
+        axes.plot(grid[marks], median[marks], **_marks(index))
+    axes.set_xlim(0, shown)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+
+
+def _curve(run: JudgedRun, evaluations: np.ndarray) -> np.ndarray:
+    """log₁₀ of the gap that was left after each count. It is 0 until a point is feasible."""
+    counts = [row[0] for row in run.record.trace]
+    return np.log10([1, *run.gaps])[np.searchsorted(counts, evaluations, side="right")]
 
 
 def _figure(results: Results, width: float, height: float) -> Figure:
     """With room on the right for a legend in the order of the ranking."""
     names = [standing.solver for standing in results.ranking]
-    lines = [Line2D([], [], **_style(results.solvers.index(name))) for name in names]
+    indices = map(results.solvers.index, names)
+    lines = [Line2D([], [], **_marks(index) | _line(index)) for index in indices]
     labels = [fill(name, 44, max_lines=2) for name in names]
-    legend_width = 0.9 + 0.066 * min(max(map(len, names)), 44)
+    legend_width = 1.2 + 0.066 * min(max(map(len, names)), 44)
     size = width + legend_width, max(height, 0.2 * len(names) + 0.3)
     figure = Figure(size, layout="constrained")
     legend = figure.legend(
-        lines, ["."] * len(lines), loc="outside right upper", frameon=False, fontsize=8.5
+        lines,
+        ["."] * len(lines),
+        loc="outside right upper",
+        frameon=False,
+        fontsize=8.5,
+        handlelength=4.5,
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)  # A name may hold "$" or start with "_".
@@ -124,10 +144,27 @@ def _styled(axes: Axes) -> Axes:
     return axes
 
 
-def _style(index: int) -> dict[str, Any]:
-    dashes, colour = divmod(index, len(_COLOURS))
+def _line(index: int) -> dict[str, Any]:
+    colour, dashes = _COLOURS[index % len(_COLOURS)], _DASHES[index % len(_DASHES)]
+    return {"color": colour, "linestyle": dashes, "linewidth": 1.2}
+
+
+def _marks(index: int) -> dict[str, Any]:
+    """Once the shapes run out, they come again hollow."""
+    lap, shape = divmod(index, len(_MARKERS))
+    colour = _line(index)["color"]
     return {
-        "color": _COLOURS[colour],
-        "linestyle": _DASHES[dashes % len(_DASHES)],
-        "linewidth": 1.3,
+        "color": colour,
+        "linestyle": "none",
+        "marker": _MARKERS[shape],
+        "markersize": 7 if _MARKERS[shape] == "*" else 5,
+        "markeredgewidth": 0.8 if lap % 2 else 0.2,
+        "markerfacecolor": "white" if lap % 2 else colour,
+        "zorder": 3,
     }
+
+
+def _mark_positions(index: int) -> np.ndarray:
+    """Shares of a curve's length, staggered so that one solver's marks do not hide another's."""
+    offset = (0.5 + index * _GOLDEN_SECTION) % 1
+    return (np.arange(_MARKS_PER_CURVE) + offset) / _MARKS_PER_CURVE

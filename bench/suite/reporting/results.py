@@ -1,37 +1,18 @@
-"""Judging the records: the common test of success, the ranking and the profiles."""
+"""A suite's runs, judged and ranked."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from math import inf, log10, nan
+from math import inf, nan
 from typing import NamedTuple
 
 import numpy as np
 
 from bench.suite.records import Record
+from bench.suite.reporting.scores import differences, margin
+from bench.suite.reporting.verdicts import COSTS, JudgedRun, Verdict, judge
 
-COSTS = "evaluations", "iterations", "seconds"  # The first columns of a trace; the loss is last.
-MOST_DIGITS = 16
-_LEAST_COST = 1, 1, 1e-6  # A start that already passes has no cost to divide by.
-_ROUNDING = 1e-13  # A loss this near a minimum, relatively, is that minimum.
-
-
-class Run(NamedTuple):
-    """A record, judged beside the other solvers' records of the same case."""
-
-    problem: str
-    seed: int
-    solver: str
-    record: Record
-    cost: tuple[float, ...]  # The `COSTS` of first passing the test; infinite if it never did.
-    gaps: np.ndarray  # For each row of the trace, the share of the starting gap that was left.
-
-    @property
-    def solved(self) -> bool:
-        return self.cost[0] < inf
-
-    @property
-    def digits(self) -> float:
-        return abs(log10(self.gaps[-1])) if len(self.gaps) else 0.0
+_SAME_SCORE = 1e-9  # Logarithms of equal costs differ by rounding after the fit.
 
 
 class Standing(NamedTuple):
@@ -41,7 +22,7 @@ class Standing(NamedTuple):
     solved: int
     score: float
     evaluations: float
-    interval: tuple[float, float]
+    interval: tuple[float, float]  # Of `evaluations`.
     iterations: float
     seconds: float
     final_evaluations: float
@@ -50,6 +31,9 @@ class Standing(NamedTuple):
     error: float
     failures: int
     compile_seconds: float
+    score_interval: tuple[float, float]
+    ranks: tuple[int, int]  # The best and the worst place that the evidence allows.
+    verdicts: Counter[Verdict]
 
 
 class Results:
@@ -66,14 +50,25 @@ class Results:
         self.cases, self.solvers, self.tolerance, self.reused = cases, solvers, tolerance, reused
         self.problems = list(dict.fromkeys(problem for problem, _ in cases))
         self.budget: int = records[0].settings["budget"]
-        self.runs: list[Run] = []
+        self.runs: list[JudgedRun] = []
         for index, case in enumerate(cases):
             rivals = records[index * len(solvers) : (index + 1) * len(solvers)]
             lowest = min((r.loss for r in rivals if r.loss is not None), default=nan)
             for solver, record in zip(solvers, rivals, strict=True):
-                self.runs.append(Run(*case, solver, record, *_judge(record, lowest, tolerance)))
+                self.runs.append(judge(*case, solver, record, lowest, tolerance))
         self._costs = np.reshape([run.cost for run in self.runs], (len(cases), len(solvers), -1))
-        self.baseline = baseline or solvers[np.argmin(self._scores())]
+
+        # One problem's seeds are alike, so they are one sample. With one problem, each seed is.
+        self.sampled = "problems" if len(self.problems) > 1 else "seeds"
+        names, seeds = zip(*cases, strict=True)
+        self._groups = np.array(names if self.sampled == "problems" else seeds)
+        charged = self._charged_logs()
+        self._differences = differences(charged)
+        self._margins = margin(differences, charged, self._groups)
+        # Against a solver that has a score. NaN, for one that has none, is sorted last.
+        scores = self._differences[:, np.argmin(np.isnan(self._differences.diagonal()))]
+        self._order = np.argsort(np.round(scores / _SAME_SCORE), kind="stable")
+        self.baseline = baseline or solvers[self._order[0]]
 
     def costs(self, cost: str) -> np.ndarray:
         """One of the `COSTS`, with a row for each case and a column for each solver."""
@@ -82,35 +77,53 @@ class Results:
     def performance_ratios(self, cost: str) -> np.ndarray:
         """Each cost over the least for that case (Dolan and Moré, Math. Program. 91, 2002)."""
         costs = self.costs(cost)
-        least = costs.min(axis=1, keepdims=True)
+        least = np.fmin.reduce(costs, axis=1, keepdims=True)
         return costs / np.where(least < inf, least, 1)
 
     @cached_property
     def ranking(self) -> list[Standing]:
-        scores = self._scores()
-        order = np.argsort(scores, kind="stable")
-        return [self._standing(column, scores[column] / scores.min()) for column in order]
+        return [self._standing(column) for column in self._order]
 
-    def _scores(self) -> np.ndarray:
-        """Charging for a miss keeps a solver that solves only the easy cases from winning."""
+    def _charged_logs(self) -> np.ndarray:
+        """What each case adds to the scores.
+
+        A miss is charged, or a solver that solves only the easy cases would win. Which minimum a
+        descent method finds is largely chance, so a run that ended in another does not count.
+        """
         evaluations = self.costs("evaluations")
-        solvable = evaluations[(evaluations < inf).any(axis=1)]
-        charged = np.minimum(solvable, 2 * self.budget)
-        return np.exp(np.log(charged).sum(axis=0) / max(len(charged), 1))
+        elsewhere = [run.verdict == Verdict.OTHER_MINIMUM for run in self.runs]
+        logs = np.log(np.minimum(evaluations, 2 * self.budget))
+        logs[np.reshape(elsewhere, logs.shape)] = nan
+        logs[(evaluations == inf).all(axis=1)] = nan
+        return logs
 
-    def _standing(self, column: int, score: float) -> Standing:
+    def _ranks(self, column: int) -> tuple[int, int]:
+        """It is behind those that are clearly better, and ahead of those that are clearly worse."""
+        over_others = self._differences[column]
+        if np.isnan(over_others[column]):
+            return 1 + int(np.isfinite(self._differences.diagonal()).sum()), len(self.solvers)
+        margins = np.nan_to_num(self._margins[column]) + _SAME_SCORE
+        better = np.count_nonzero(over_others > margins)
+        worse = np.count_nonzero((over_others < -margins) | np.isnan(over_others))
+        return int(1 + better), int(len(self.solvers) - worse)
+
+    def _standing(self, column: int) -> Standing:
         runs = self.runs[column :: len(self.solvers)]
         records = [run.record for run in runs]
         own, base = self._costs[:, column], self._costs[:, self.solvers.index(self.baseline)]
         both = (own[:, 0] < inf) & (base[:, 0] < inf)
         ratios = own[both] / base[both]
+        evaluations = _geometric_mean(ratios[:, 0])
+        spread = margin(np.mean, np.log(ratios[:, :1]), self._groups[both]) if both.any() else nan
+        leader = self._order[0]
+        score = float(np.exp(self._differences[column, leader]))
         errors = [record.error for record in records if record.error is not None]
         return Standing(
             solver=self.solvers[column],
             solved=sum(run.solved for run in runs),
-            score=float(score),
-            evaluations=_geometric_mean(ratios[:, 0]),
-            interval=_interval(ratios[:, 0], np.array([run.problem for run in runs])[both]),
+            score=score,
+            evaluations=evaluations,
+            interval=_interval(evaluations, float(spread)),
             iterations=_geometric_mean(ratios[:, 1]),
             seconds=_geometric_mean(ratios[:, 2]),
             final_evaluations=_geometric_mean(r.evaluations for r in records if r.evaluations),
@@ -119,26 +132,10 @@ class Results:
             error=float(np.median(errors)) if errors else nan,
             failures=sum(record.failed for record in records),
             compile_seconds=sum(record.compile_seconds for record in records),
+            score_interval=_interval(score, self._margins[column, leader]),
+            ranks=self._ranks(column),
+            verdicts=Counter(run.verdict for run in runs),
         )
-
-
-def _judge(record: Record, lowest: float, tolerance: float) -> tuple[tuple[float, ...], np.ndarray]:
-    """Moré and Wild's test: f − goal ≤ tolerance · (f₀ − goal)."""
-    unsolved = (inf,) * len(COSTS)
-    if not record.trace or record.start is None:
-        return unsolved, np.empty(0)
-    trace, start = np.array(record.trace), record.start
-    goal, floor = (lowest if known is None else known for known in (record.goal, record.floor))
-    passed = np.flatnonzero(_gaps(trace[:, -1], start, goal) <= tolerance)
-    gaps = np.clip(_gaps(trace[:, -1], start, floor), 10.0**-MOST_DIGITS, 1)
-    if record.outcome == "error" or not len(passed):
-        return unsolved, gaps
-    return tuple(np.maximum(trace[passed[0], :-1], _LEAST_COST).tolist()), gaps
-
-
-def _gaps(losses: np.ndarray, start: float, minimum: float) -> np.ndarray:
-    left = losses - minimum
-    return np.where(left > _ROUNDING * abs(minimum), left / max(start - minimum, 1e-300), 0.0)
 
 
 def _geometric_mean(values: Iterable[float]) -> float:
@@ -146,13 +143,5 @@ def _geometric_mean(values: Iterable[float]) -> float:
     return float(np.exp(logarithms.mean())) if len(logarithms) else nan
 
 
-def _interval(ratios: np.ndarray, problems: np.ndarray) -> tuple[float, float]:
-    """A 95% bootstrap interval. It redraws whole problems, since one problem's seeds are alike."""
-    names, groups = np.unique(problems, return_inverse=True)
-    if len(names) < 5:
-        return nan, nan
-    totals, counts = np.bincount(groups, np.log(ratios)), np.bincount(groups)
-    drawn = np.random.default_rng(0).integers(len(names), size=(2000, len(names)))
-    means = totals[drawn].sum(axis=1) / counts[drawn].sum(axis=1)
-    low, high = np.exp(np.quantile(means, [0.025, 0.975]))
-    return float(low), float(high)
+def _interval(ratio: float, log_margin: float) -> tuple[float, float]:
+    return ratio * float(np.exp(-log_margin)), ratio * float(np.exp(log_margin))

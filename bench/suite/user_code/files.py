@@ -1,43 +1,55 @@
 """Methods and problems that a user keeps in a Python file."""
 
-import runpy
-import sys
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from problems.user_files import run_file
+
+_FILE_AND_VARIABLE = re.compile(r"(.*\.py)(?::(\w+))?", re.IGNORECASE)
+
 
 @dataclass(frozen=True)
-class Place:
-    """Where an object was found. Unpickling it gives the object, by running the file again."""
+class FileVariable:
+    """Where an object was found. Unpickling this gives the object, by running the file again."""
 
     file: Path
-    kinds: tuple[type, ...]
-    index: int
+    name: str
+    index: int | None = None  # Its position, if the variable is a list.
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _object_at, (self.file, self.kinds, self.index)
+        return _value_of, (self.file, self.name, self.index)
 
 
-def defined_in(path: str | Path, *kinds: type) -> list[tuple[Any, Place]]:
-    """The objects of these kinds that the file holds in its variables, alone or in lists."""
+def names_a_file(text: str) -> bool:
+    return bool(_FILE_AND_VARIABLE.fullmatch(text))
+
+
+def defined_in(
+    text: str, wanted: Callable[[Any], bool], what: str
+) -> list[tuple[Any, FileVariable]]:
+    """The wanted objects that "file.py" holds in variables or lists, or "file.py:name" in one."""
+    path, chosen = _FILE_AND_VARIABLE.findall(text)[0]
     file = Path(path).expanduser().resolve()
-    if not file.is_file():
-        raise FileNotFoundError(f"There is no file {path}.")
-    if str(file.parent) not in sys.path:  # As for a script, so that it can import its neighbours.
-        sys.path.append(str(file.parent))
-    try:
-        variables = runpy.run_path(str(file))
-    except Exception as error:
-        raise ValueError(f"{path} raised {type(error).__name__}: {error}") from error
-    lists = (v if isinstance(v, list | tuple) else [v] for v in variables.values())
-    found = {id(item): item for items in lists for item in items if isinstance(item, kinds)}
+    variables = run_file(path)
+    if chosen and chosen not in variables:
+        raise ValueError(f"{path} defines no {chosen!r}.")
+    found: dict[int, tuple[Any, FileVariable]] = {}
+    for name in [chosen] if chosen else variables:
+        value = variables[name]
+        members = enumerate(value) if isinstance(value, list | tuple) else [(None, value)]
+        for index, item in members:
+            if chosen or wanted(item):
+                found.setdefault(id(item), (item, FileVariable(file, name, index)))
     if not found:
-        raise ValueError(f"{path} assigns no {kinds[0].__name__} to a variable.")
-    return [(item, Place(file, kinds, index)) for index, item in enumerate(found.values())]
+        raise ValueError(f"{path} assigns no {what} to a variable.")
+    return list(found.values())
 
 
 @cache
-def _object_at(file: Path, kinds: tuple[type, ...], index: int) -> Any:
-    return defined_in(file, *kinds)[index][0]
+def _value_of(file: Path, name: str, index: int | None) -> Any:
+    value = run_file(file)[name]
+    return value if index is None else value[index]

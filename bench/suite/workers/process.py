@@ -4,21 +4,27 @@ A pool would not do: it cannot kill one task, and joblib's replaces a process th
 what was compiled for a run may be gone when the run starts.
 """
 
+import faulthandler
 import os
 import pickle
 import subprocess
 import sys
 import threading
 from contextlib import suppress
+from pathlib import Path
 from queue import SimpleQueue
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from bench import machine
-from bench.suite.measuring.jobs import Job, measure, warm_up
+from bench.messages import describe_exit
+from bench.suite.measuring.jobs import Fields, Job, stages
 from bench.suite.records import Record
 
 COMPILE_SECONDS = 600
 GRACE_SECONDS = 2
+_CHECK_SECONDS = 60  # For qnopt to compile its kernels, if the last stage is the first to use them.
+_LONGEST_WAIT = threading.TIMEOUT_MAX / 2
 _THREAD_LIMITS = [
     *(f"{pool}_NUM_THREADS" for pool in ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")),
     "VECLIB_MAXIMUM_THREADS",
@@ -36,27 +42,27 @@ class Worker:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._process: subprocess.Popen[bytes] | None = None
+        self._scratch = TemporaryDirectory(prefix="qnopt-", ignore_cleanup_errors=True)
+        self._stacks = Path(self._scratch.name, "stacks")  # Where a crash or a hang took place.
 
     def run(self, job: Job) -> Record:
         process = self._process = self._process or self._start()
         assert process.stdin
-        warming = 0.0
+        fields: Fields = {}
         try:
             pickle.dump(job, process.stdin)
             process.stdin.flush()
-            warming = _reply(process, COMPILE_SECONDS)
-            # The meter ends a slow run at its next evaluation. This limit is for a call that never
-            # returns, and allows a user's objective as long again to compile.
-            fields = _reply(process, 2 * job.timeout + GRACE_SECONDS)
-        except TimeoutError:
-            fields = {"outcome": "timeout", "message": "Killed, because a call did not return."}
+            for seconds in _time_limits(job):
+                fields |= _reply(process, seconds)
+        except (EOFError, OSError, pickle.UnpicklingError) as error:
+            if isinstance(error, TimeoutError):
+                failure = {"outcome": "timeout", "message": "Killed, as a call did not return."}
+            else:
+                failure = {"outcome": "error", "message": describe_exit(process.wait())}
             self.close()
-        except (EOFError, OSError, pickle.UnpicklingError):
-            fields = {"outcome": "error", "message": f"Crashed with status {process.wait()}."}
-            self.close()
-        record = Record(job.settings, hardware=machine.hardware(), **fields)
-        record.compile_seconds += warming
-        return record
+            if "outcome" not in fields:  # Otherwise the run itself was over, and it stands.
+                fields |= failure | {"traceback": self._stacks.read_text("utf-8") or None}
+        return Record(job.settings, hardware=machine.hardware(), **fields)
 
     def close(self) -> None:
         process, self._process = self._process, None
@@ -69,12 +75,20 @@ class Worker:
             "JAX_ENABLE_X64": "1",
             "PYTHONPATH": os.pathsep.join(sys.path),
         }
+        self._stacks.write_bytes(b"")
         return subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM],
+            [sys.executable, "-P", "-c", _PROGRAM, self._stacks],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | environment,
         )
+
+
+def _time_limits(job: Job) -> list[float]:
+    """For each of the job's `stages`. They are for a call that never returns, since the meter ends
+    a slow run at its next evaluation. A user's objective gets as long again to compile."""
+    run = 2 * job.timeout + GRACE_SECONDS
+    return [min(limit, _LONGEST_WAIT) for limit in (COMPILE_SECONDS, run, run + _CHECK_SECONDS)]
 
 
 def _reply(process: subprocess.Popen[bytes], seconds: float) -> Any:
@@ -85,7 +99,7 @@ def _reply(process: subprocess.Popen[bytes], seconds: float) -> Any:
         process.kill()
 
     assert process.stdout
-    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), kill)
+    timer = threading.Timer(seconds, kill)
     timer.daemon = True
     timer.start()
     try:
@@ -110,8 +124,15 @@ def serve() -> None:
             os._exit(0)
 
     threading.Thread(target=listen, daemon=True).start()
-    while job := jobs.get():
-        for stage in (warm_up, measure):
-            pickle.dump(stage(job), replies)
-            sys.stdout.flush()
-            replies.flush()
+    with open(sys.argv[1], "w") as stacks:
+        faulthandler.enable(stacks, all_threads=False)
+        while job := jobs.get():
+            results = stages(job)
+            for seconds in _time_limits(job):
+                stacks.seek(0)
+                stacks.truncate()
+                faulthandler.dump_traceback_later(seconds - GRACE_SECONDS / 2, file=stacks)
+                pickle.dump(next(results), replies)
+                faulthandler.cancel_dump_traceback_later()
+                sys.stdout.flush()
+                replies.flush()
