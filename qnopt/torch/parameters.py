@@ -1,7 +1,7 @@
 """An optimizer's trainable parameters, seen as one float64 vector on the host."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import accumulate, groupby
 from math import inf
 from typing import Any
 
@@ -14,6 +14,8 @@ from qnopt.linalg.arrays import EPS, Vector
 from qnopt.objective.box import Box
 from qnopt.objective.rounding import rounded_inwards, with_lost_digits
 
+LARGE = 10_000  # Copying this many numbers takes as long as making a view of them.
+
 
 class FlatParameters:
     """Frozen parameters, and lazy ones with no shape yet, are left out.
@@ -25,26 +27,25 @@ class FlatParameters:
         self._groups = groups
         positions = {p: i for i, p in enumerate(p for group in groups for p in group["params"])}
         self.params = [p for p in positions if p.requires_grad and not is_lazy(p) and size_of(p)]
-        self._blocks = [
-            _Block(list(run)) for _, run in groupby(self.params, lambda p: (p.device, p.dtype))
-        ]
-        self._sizes = [size for block in self._blocks for size in block.sizes]
+        self._sizes = list(map(size_of, self.params))
+        self._blocks = list(_blocks(self.params, self._sizes))
         self.layout = [[positions[p], n] for p, n in zip(self.params, self._sizes, strict=True)]
         self.size = sum(self._sizes)
-        self.precision = max((torch.finfo(block.dtype).eps for block in self._blocks), default=0.0)
+        self.precision = max((torch.finfo(b.dtype).eps for b, _ in self._blocks), default=0.0)
         self._written: Vector | None = None
 
     def read(self) -> Vector:
         x = self._written = np.empty(self.size)
-        for block, part in self._parts(x):
-            block.gather(map(_numbers, block.params), part)
+        for block, span in self._blocks:
+            block.gather(map(_stored, block.params), torch.from_numpy(x[span]))
         return x
 
     def refine(self, x: Vector, finer: Vector) -> None:
         """Where x is `finer` rounded to its parameter's type, give it the lost digits back."""
         if self.precision > EPS:
             rounded = finer.copy()
-            for block, part in self._parts(rounded):
+            for block, span in self._blocks:
+                part = torch.from_numpy(rounded[span])
                 part.copy_(part.to(block.dtype))
             x[:] = with_lost_digits(x, finer, rounded)
 
@@ -52,15 +53,15 @@ class FlatParameters:
         if x is self._written:
             return
         self._written = None
-        for block, part in self._parts(x):
-            block.scatter(part)
+        for block, span in self._blocks:
+            block.scatter(torch.from_numpy(x[span]))
         torch.clear_autocast_cache()  # It holds casts of the old weights.
         self._written = x
 
     def gradient(self) -> Vector:
         g = np.empty(self.size)
-        for block, part in self._parts(g):
-            block.gather(map(_gradient, block.params), part)
+        for block, span in self._blocks:
+            block.gather(map(_gradient, block.params), torch.from_numpy(g[span]))
         return g
 
     def box(self) -> Box | None:
@@ -80,40 +81,61 @@ class FlatParameters:
                 upper[end - size : end] = torch.where(no_room, nearest, high_inside).numpy()
         return Box(lower, upper)
 
-    def _parts(self, vector: Vector) -> Iterator[tuple["_Block", Tensor]]:
-        parts = torch.from_numpy(vector).split([sum(block.sizes) for block in self._blocks])
-        return zip(self._blocks, parts, strict=True)
 
-
-class _Block:
-    """Neighbouring parameters of one device and type, which travel in one transfer.
+class _Neighbours:
+    """Neighbouring parameters of one device and type, which travel through one buffer.
 
     Types are converted on the host, since Apple's MPS has no float64, and transfers wait, since
     their source is a temporary.
     """
 
-    def __init__(self, params: list[Tensor]) -> None:
-        self.params = params
-        self.sizes = [size_of(p) for p in params]
-        self.device, self.dtype = params[0].device, params[0].dtype.to_real()
+    def __init__(self, params: list[Tensor], sizes: list[int]) -> None:
+        self.params, self.dtype = params, params[0].dtype.to_real()
+        self._buffer = torch.empty(sum(sizes), dtype=self.dtype, device=params[0].device)
+        self._targets = list(map(_stored, params))
+        self._views = list(map(_shaped, self._buffer.split(sizes), self._targets))
 
     def scatter(self, part: Tensor) -> None:
-        if self.device.type != "cpu":
-            part = part.to(self.dtype).to(self.device)
-        for p, piece in zip(self.params, part.split(self.sizes), strict=True):
-            target = p if p.layout is torch.strided else p.detach().values()
-            if p.is_complex():
-                piece = torch.complex(piece[0::2], piece[1::2])
-            target.copy_(piece.view_as(target))
+        self._buffer.copy_(part if self._buffer.is_cpu else part.to(self.dtype))
+        for target, view in zip(self._targets, self._views, strict=True):
+            target.copy_(view)
 
     def gather(self, tensors: Iterable[Tensor], part: Tensor) -> None:
-        pieces = [tensor.flatten() for tensor in tensors]
-        if len(pieces) == 1:
-            part.copy_(pieces[0].cpu())
-        elif self.device.type == "cpu":
-            torch.cat(pieces, out=part)
-        else:
-            part.copy_(torch.cat(pieces).cpu())
+        for view, tensor in zip(self._views, tensors, strict=True):
+            view.copy_(tensor)
+        part.copy_(self._buffer.cpu())
+
+
+class _Large:
+    """A parameter on the host that is worth copying without a buffer."""
+
+    def __init__(self, param: Tensor) -> None:
+        self.params, self.dtype, self._target = [param], param.dtype, _stored(param)
+
+    def scatter(self, part: Tensor) -> None:
+        self._target.copy_(part.view_as(self._target))
+
+    def gather(self, tensors: Iterable[Tensor], part: Tensor) -> None:
+        part.view_as(self._target).copy_(*tensors)
+
+
+def _blocks(params: list[Tensor], sizes: list[int]) -> Iterator[tuple[_Neighbours | _Large, slice]]:
+    """The parameters in blocks, each with its place in the vector."""
+
+    def kind(i: int) -> Hashable:
+        p = params[i]
+        is_large = sizes[i] >= LARGE and p.is_cpu and not p.is_complex()
+        return i if is_large else (p.device, p.dtype)
+
+    offsets = [0, *accumulate(sizes)]
+    for key, members in groupby(range(len(params)), kind):
+        first, *others = members
+        end = first + 1 + len(others)
+        is_large = key == first
+        block = (
+            _Large(params[first]) if is_large else _Neighbours(params[first:end], sizes[first:end])
+        )
+        yield block, slice(offsets[first], offsets[end])
 
 
 def size_of(p: Tensor) -> int:
@@ -121,22 +143,24 @@ def size_of(p: Tensor) -> int:
     if p.is_sparse and not p.is_coalesced():
         with torch.no_grad():
             p.copy_(p.coalesce())
-    return p.numel() if p.layout is torch.strided and not p.is_complex() else _numbers(p).numel()
+    return _stored(p).numel() * (2 if p.is_complex() else 1)
 
 
-def _numbers(tensor: Tensor) -> Tensor:
-    if tensor.layout is not torch.strided:
-        tensor = tensor.detach().values()
-    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+def _stored(tensor: Tensor) -> Tensor:
+    return tensor if tensor.layout is torch.strided else tensor.detach().values()
+
+
+def _shaped(piece: Tensor, like: Tensor) -> Tensor:
+    return (torch.view_as_complex(piece.view(-1, 2)) if like.is_complex() else piece).view_as(like)
 
 
 def _gradient(p: Tensor) -> Tensor:
     grad = p.grad
     if grad is None:
-        return torch.zeros_like(_numbers(p))
+        return torch.zeros_like(_stored(p))
     if grad.layout is not torch.strided:
         grad = grad.to_dense()
-    return _numbers(grad if p.layout is torch.strided else grad.sparse_mask(p.detach()))
+    return grad if p.layout is torch.strided else _stored(grad.sparse_mask(p.detach()))
 
 
 def _limit(side: Any, p: Tensor, open_end: float) -> Tensor:

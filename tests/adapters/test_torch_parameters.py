@@ -49,17 +49,18 @@ def test_groups_must_agree_on_the_search(parameter):
         lambda a: a[0, 0, 0, 0].clone(),
         lambda a: torch.complex(a, -a).transpose(0, 1),
         lambda a: torch.complex(a, -a).to(torch.complex64),
+        lambda a: a.repeat(1, 1, 15, 15).transpose(0, 3),
         lambda a: a[0, 0].tril().to_sparse(),
         lambda a: a[0, 0].tril().to_sparse_csr(),
     ],
-    ids=["transposed", "gaps", "nhwc", "scalar", "complex", "complex64", "coo", "csr"],
+    ids=["transposed", "gaps", "nhwc", "scalar", "complex", "complex64", "large", "coo", "csr"],
 )
 def test_layouts(make, parameter, train):
     p = nn.Parameter(make(torch.arange(1.0, 49.0).double().reshape(2, 4, 2, 3) / 50))
     other = parameter()
     target = p.detach().to_dense() ** 2 * (1 + 2j if p.is_complex() else 3)
     train(
-        QuasiNewton([p, other]),
+        QuasiNewton([p, other], method="l-bfgs"),
         lambda: (p.to_dense() - target).abs().square().sum() + other @ other,
     )
     torch.testing.assert_close(p.detach().to_dense(), target)
