@@ -25,7 +25,7 @@ def thread_count() -> int:
     This takes a few microseconds, so ask only about work that is long enough to share.
     """
     limits = [_process_limit(os.getpid())]
-    # A user's limit reaches all libraries of one kind. One that differs was built or set apart.
+    # A user's limit reaches all libraries of one kind. One that is lower was set apart.
     limits += [max(pool.num_threads or 1 for pool in pools) for pools in _native_pools()]
     if numba := sys.modules.get("numba"):
         limits.append(_numba_limit(numba))
@@ -121,8 +121,9 @@ def _process_limit(process: int) -> int:
 @cache
 def _native_pools() -> list[list[LibController]]:
     """The BLAS libraries and the OpenMP ones, whose limits `threadpool_limits` sets."""
-    controller = ThreadpoolController()
-    kinds = [controller.select(user_api=kind).lib_controllers for kind in ("blas", "openmp")]
+    libraries = ThreadpoolController().lib_controllers
+    threaded = [lib for lib in libraries if getattr(lib, "threading_layer", "") != "disabled"]
+    kinds = [[lib for lib in threaded if lib.user_api == kind] for kind in ("blas", "openmp")]
     return [pools for pools in kinds if pools]
 
 

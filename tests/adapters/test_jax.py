@@ -41,6 +41,8 @@ def test_flax_linen():
 
 
 def test_flax_nnx_trains_only_its_params():
+    pytest.importorskip("flax", "0.11", reason="NNX modules are pytrees from Flax 0.11")
+
     class Parabola(nnx.Module):
         def __init__(self):
             self.height, self.scale = nnx.Param(jnp.zeros(())), nnx.BatchStat(jnp.array(4.0))
@@ -55,11 +57,13 @@ def test_bfloat16_leaves():
     assert result.success and result.x.dtype == jnp.bfloat16 and (result.x == 3).all()
 
 
-def test_float64_without_x64_warns_and_sets_nothing(valley):
-    with jax.enable_x64(False):
-        with pytest.warns(UserWarning, match="jax_enable_x64"):
-            result = minimize(valley, np.zeros(2))
-        assert result.success and result.x.dtype == jnp.zeros(1).dtype == jnp.float32
+def test_float64_without_x64_warns_and_sets_nothing(valley, request):
+    before = jax.config.jax_enable_x64
+    request.addfinalizer(lambda: jax.config.update("jax_enable_x64", before))
+    jax.config.update("jax_enable_x64", False)
+    with pytest.warns(UserWarning, match="jax_enable_x64"):
+        result = minimize(valley, np.zeros(2))
+    assert result.success and result.x.dtype == jnp.zeros(1).dtype == jnp.float32
 
 
 def test_it_refuses_to_be_traced(valley):

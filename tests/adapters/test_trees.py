@@ -14,8 +14,10 @@ Layer = namedtuple("Layer", "weight bias")
 
 @pytest.fixture(params=["jax", "autograd"])
 def front(request):
-    with jax.enable_x64():
-        yield getattr(qnopt, request.param).minimize, jax.numpy if request.param == "jax" else anp
+    before = jax.config.jax_enable_x64
+    jax.config.update("jax_enable_x64", True)
+    yield getattr(qnopt, request.param).minimize, jax.numpy if request.param == "jax" else anp
+    jax.config.update("jax_enable_x64", before)
 
 
 def test_structure_types_and_fixed_leaves_are_kept(front):
