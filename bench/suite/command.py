@@ -4,8 +4,8 @@ import argparse
 import inspect
 from collections import Counter
 from collections.abc import Iterator
+from itertools import dropwhile
 from pathlib import Path
-from textwrap import indent
 
 from rich import box
 from rich.console import Console
@@ -22,10 +22,11 @@ from qnopt import METHODS
 
 _DEFAULTS = {name: p.default for name, p in inspect.signature(benchmark).parameters.items()}
 _METHOD_NAMES = ["default", *METHODS, "sqp", *PEERS]
-_SHOWN_FAILURES = 3
-# What a narrow terminal does without. The report has them.
-_WIDE_COLUMNS = "Evaluations interval", "Final evaluations", "Final iterations", "Compile (s)"
-_WIDE = 140
+_SHOWN_FAILURES, _SHOWN_TRACEBACK_LINES = 3, 12
+# The width of terminal from which a column is shown. The report has them all.
+_LEAST_WIDTHS = {"Iterations": 100, "Compile (s)": 110} | dict.fromkeys(
+    ["Evaluations interval", "Final evaluations", "Final iterations"], 140
+)
 _ABBREVIATIONS = {"Evaluations": "Evals", "Iterations": "Iters", "minimum": "min."}
 _LISTS = {
     "problems": f"a set (quick, classic, small, scalable, pde, {', '.join(CUTEST_SETS)}), a name "
@@ -75,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _conclusions(results: Results) -> Iterator[str]:
     yield first_place(results)
     yield "Lower is better. Intervals are 95%, and a range of ranks is a tie."
-    yield f"Evals, iters and time are the costs to solve, relative to {results.baseline}."
+    yield f"Evals and time are the costs to solve, relative to {results.baseline}."
     yield f"Runs: {len(results.runs)}, of which {results.reused} were already recorded."
     if misses := Counter(run.verdict for run in results.runs if run.verdict != Verdict.SOLVED):
         counts = ", ".join(f"{count} {verdict}" for verdict, count in misses.most_common())
@@ -83,18 +84,20 @@ def _conclusions(results: Results) -> Iterator[str]:
 
 
 def _failures(results: Results) -> Iterator[str]:
-    """The first few, and one traceback."""
+    """The first few, and the end of the first one's traceback."""
     failed = [run for run in results.runs if run.record.failed]
     for index, run in enumerate(failed[:_SHOWN_FAILURES]):
         yield f"{run.solver} on {run.problem}, seed {run.seed}: {run.record.message}"
-        if index == 0 and run.record.traceback:
-            yield indent(run.record.traceback.rstrip(), "    ")
+        if index == 0 and (run.record.traceback or "").startswith("Traceback"):
+            lines = str(run.record.traceback).splitlines()[-_SHOWN_TRACEBACK_LINES:]
+            yield from dropwhile(lambda line: not line.startswith("  File"), lines)
+    if failed:
+        yield f"Failed runs: {len(failed)}. The report has their tracebacks."
 
 
 def _summary(results: Results, width: int) -> Table:
     columns = ranking_table(results)
-    if width < _WIDE:
-        columns = {h: cells for h, cells in columns.items() if h not in _WIDE_COLUMNS}
+    columns = {h: cells for h, cells in columns.items() if width >= _LEAST_WIDTHS.get(h, 0)}
     table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False, show_edge=False)
     for heading in columns:
         if heading == "Solver":

@@ -123,6 +123,13 @@ def test_ties_are_shown_as_ties():
     assert first_place(results) == "Tied for first place: a, b."
 
 
+def test_an_erratic_solver_is_not_placed_ahead_of_a_better_score():
+    costs = [(20, 30, 5), (20, 31, 99), (20, 29, 99)]
+    results = results_of(*([record(cost, 0.0) for cost in row] for row in costs), solvers="abc")
+    assert results.ranking[2].score_interval[0] < 1
+    assert ranking_table(results)["Rank"] == ["1–2", "2–3", "2–3"]
+
+
 def test_one_case_is_too_few_for_an_interval():
     results = results_of([record(10, 0.0), record(11, 0.0)])
     assert "Score interval" not in ranking_table(results)
@@ -144,9 +151,9 @@ def test_profiles_step_at_the_costs():
     results = results_of([record(10, 0.0), record(40, 0.0)], [record(2, 0.5), record(20, 0.0)])
     a, b = plots.performance_profile(results, "evaluations").axes[0].lines[::2]
     assert a.get_ydata()[-1] == 0.5
-    assert b.get_xydata()[1:3].tolist() == [[1, 0.5], [4, 1]]
+    assert b.get_xydata()[[2, 4]].tolist() == [[1, 0.5], [4, 1]]
     _, b = plots.data_profile(results).axes[0].lines[::2]
-    assert b.get_xydata()[1:3].tolist() == [[20, 0.5], [40, 1]]
+    assert b.get_xydata()[[2, 4]].tolist() == [[20, 0.5], [40, 1]]
 
 
 def test_curves_show_the_median_and_the_spread():

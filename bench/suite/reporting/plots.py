@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from bench.suite.reporting.results import Results
-from bench.suite.reporting.verdicts import COSTS, JudgedRun
+from bench.suite.reporting.verdicts import COSTS, MOST_DIGITS, JudgedRun
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, without the yellow.
 _COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"
@@ -76,9 +76,10 @@ def _profile(results: Results, values: np.ndarray, label: str, least: float, bas
     for index, column in enumerate(values.T):
         steps = np.sort(column[column < inf])
         shares = np.arange(len(steps) + 1) / len(column)
-        axes.step([least, *steps, most], [*shares, shares[-1]], where="post", **_line(index))
-        marks = least * (most / least) ** _mark_positions(index)
-        axes.plot(marks, shares[np.searchsorted(steps, marks, side="right")], **_marks(index))
+        x, y = np.repeat([least, *steps, most], 2)[1:-1], np.repeat(shares, 2)
+        axes.plot(x, y, **_line(index))
+        logs, heights = _spread_along(np.log(x), y, np.log(most / least), 1, index)
+        axes.plot(np.exp(logs), heights, **_marks(index))
     axes.set_xscale("log", base=base)
     if base == 10 or most < 4:  # Powers alone would leave a short axis nearly bare.
         marks = (1, 1.25, 1.5) if base == 2 else (1, 2, 5) if most < 300 * least else (1, 3)
@@ -102,8 +103,7 @@ def _curves(axes: Axes, solvers: list[list[JudgedRun]]) -> None:
         line = _line(index)
         axes.fill_between(grid, best, worst, color=line["color"], alpha=0.1, linewidth=0)
         axes.plot(grid, median, **line)
-        marks = (_mark_positions(index) * len(grid)).astype(int)
-        axes.plot(grid[marks], median[marks], **_marks(index))
+        axes.plot(*_spread_along(grid, median, shown, MOST_DIGITS, index), **_marks(index))
     axes.set_xlim(0, shown)
     axes.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
@@ -157,14 +157,18 @@ def _marks(index: int) -> dict[str, Any]:
         "color": colour,
         "linestyle": "none",
         "marker": _MARKERS[shape],
-        "markersize": 7 if _MARKERS[shape] == "*" else 5,
+        "markersize": 8 if _MARKERS[shape] == "*" else 5.5,
         "markeredgewidth": 0.8 if lap % 2 else 0.2,
         "markerfacecolor": "white" if lap % 2 else colour,
         "zorder": 3,
     }
 
 
-def _mark_positions(index: int) -> np.ndarray:
-    """Shares of a curve's length, staggered so that one solver's marks do not hide another's."""
+def _spread_along(
+    x: np.ndarray, y: np.ndarray, width: float, height: float, index: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Places for marks, even along a curve, and staggered so that few hide each other."""
+    lengths = np.r_[0, np.cumsum(np.hypot(np.diff(x) / width, np.diff(y) / height))]
     offset = (0.5 + index * _GOLDEN_SECTION) % 1
-    return (np.arange(_MARKS_PER_CURVE) + offset) / _MARKS_PER_CURVE
+    places = lengths[-1] * (np.arange(_MARKS_PER_CURVE) + offset) / _MARKS_PER_CURVE
+    return np.interp(places, lengths, x), np.interp(places, lengths, y)

@@ -82,7 +82,11 @@ class Results:
 
     @cached_property
     def ranking(self) -> list[Standing]:
-        return [self._standing(column) for column in self._order]
+        best, worst = np.transpose([self._ranks(column) for column in self._order])
+        # An erratic solver has wide intervals. That must not place it ahead of a better score.
+        best, worst = np.maximum.accumulate(best), np.minimum.accumulate(worst[::-1])[::-1]
+        ranks = zip(best.tolist(), worst.tolist(), strict=True)
+        return list(map(self._standing, self._order, ranks))
 
     def _charged_logs(self) -> np.ndarray:
         """What each case adds to the scores.
@@ -107,7 +111,7 @@ class Results:
         worse = np.count_nonzero((over_others < -margins) | np.isnan(over_others))
         return int(1 + better), int(len(self.solvers) - worse)
 
-    def _standing(self, column: int) -> Standing:
+    def _standing(self, column: int, ranks: tuple[int, int]) -> Standing:
         runs = self.runs[column :: len(self.solvers)]
         records = [run.record for run in runs]
         own, base = self._costs[:, column], self._costs[:, self.solvers.index(self.baseline)]
@@ -117,6 +121,7 @@ class Results:
         spread = margin(np.mean, np.log(ratios[:, :1]), self._groups[both]) if both.any() else nan
         leader = self._order[0]
         score = float(np.exp(self._differences[column, leader]))
+        ended = [record for record in records if record.outcome != "error"]
         errors = [record.error for record in records if record.error is not None]
         return Standing(
             solver=self.solvers[column],
@@ -126,14 +131,14 @@ class Results:
             interval=_interval(evaluations, float(spread)),
             iterations=_geometric_mean(ratios[:, 1]),
             seconds=_geometric_mean(ratios[:, 2]),
-            final_evaluations=_geometric_mean(r.evaluations for r in records if r.evaluations),
-            final_iterations=_geometric_mean(r.iterations for r in records if r.iterations),
+            final_evaluations=_geometric_mean(r.evaluations for r in ended if r.evaluations),
+            final_iterations=_geometric_mean(r.iterations for r in ended if r.iterations),
             digits=float(np.mean([run.digits for run in runs])),
             error=float(np.median(errors)) if errors else nan,
             failures=sum(record.failed for record in records),
             compile_seconds=sum(record.compile_seconds for record in records),
             score_interval=_interval(score, self._margins[column, leader]),
-            ranks=self._ranks(column),
+            ranks=ranks,
             verdicts=Counter(run.verdict for run in runs),
         )
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench.suite.records import Record
+from qnopt.linalg.arrays import EPS
 
 COSTS = "evaluations", "iterations", "seconds"  # The first columns of a trace; the loss is last.
 MOST_DIGITS = 16
@@ -84,8 +85,8 @@ def _why_unsolved(record: Record, goal: float, tolerance: float) -> Verdict:
 def _gaps(losses: Any, minimum: float, record: Record) -> np.ndarray:
     """The share of the starting gap that each loss leaves."""
     whole = nan if record.start is None else record.start - minimum
-    if record.constraints:  # An infeasible start can have any loss, even the minimum's.
-        whole = max(abs(whole), abs(minimum))
+    if record.constraints:  # An infeasible start can have any loss, even the minimum's or 0.
+        whole = max(abs(whole), abs(minimum), EPS)
     left = np.subtract(losses, minimum)
     with np.errstate(over="ignore"):
         return np.where(left > _ROUNDING * abs(minimum), left / max(whole, 1e-300), 0.0)
