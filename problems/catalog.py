@@ -10,7 +10,18 @@ from problems.problem import Problem
 from problems.statement.equation import Equation
 from problems.user_files import run_file
 
-NAMES = ("nls", "cbs", "kp", "burgers")
+NAMES = (
+    "nls",
+    "cbs",
+    "kp",
+    "burgers",
+    "allen-cahn",
+    "breather",
+    "kdv",
+    "wave",
+    "helmholtz",
+    "kovasznay",
+)
 
 
 def get(equation: str | os.PathLike[str] | Equation, **settings: Any) -> Problem:
@@ -31,7 +42,8 @@ def get(equation: str | os.PathLike[str] | Equation, **settings: Any) -> Problem
 def load(source: str | os.PathLike[str]) -> Equation:
     """A shipped equation, or the one that a Python file defines. The file is run as a module."""
     if _is_shipped(source):
-        return importlib.import_module(f"problems.equations.{str(source).lower()}").equation
+        module = str(source).lower().replace("-", "_")
+        return importlib.import_module(f"problems.equations.{module}").equation
     path = Path(source).expanduser().resolve()
     if path.suffix.lower() != ".py":
         raise ValueError(f"{str(source)!r} is not a .py file, nor one of {', '.join(NAMES)}")
@@ -50,4 +62,4 @@ def load(source: str | os.PathLike[str]) -> Equation:
 
 
 def _is_shipped(source: str | os.PathLike[str]) -> bool:
-    return str(source).lower() in NAMES
+    return str(source).lower().replace("_", "-") in NAMES

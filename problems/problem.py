@@ -36,17 +36,19 @@ class Problem:
         self.settings = {"equation": source, **asdict(settings)}
         self._settings = settings
         trial = Trial(equation) if settings.conditions == "trial" else None
+        is_exact = settings.conditions != "penalty"
+        periodic = [term for term in equation.terms if is_exact and term.kind == "periodic"]
         self.network = Network(
             equation.bounds,
-            len(equation.fields),
+            equation.names.output_count,
             settings.layers,
             settings.width,
             settings.activation,
             settings.slopes,
-            trial.periodic if trial else frozenset(),
+            frozenset(term.faces[0].axis for term in periodic),
         )
         self.model = Model(equation.names, self.network, trial)
-        self.terms = trial.penalties if trial else equation.terms
+        self.terms = trial.penalties if trial else [t for t in equation.terms if t not in periodic]
         for_weights, for_points = np.random.default_rng(settings.seed).spawn(2)
         guesses = np.array(list(equation.unknowns.values()), float)
         self.x0 = np.concatenate([self.network.initial(for_weights), guesses])
@@ -55,7 +57,7 @@ class Problem:
             _check_held(self.model, trial, equation)
         for term in self.terms:
             check(self.model, term, self.x0, self.points[term.name])
-        if equation.exact:  # A mistake in it should show now, not after training.
+        if equation.solution:  # A mistake in it should show now, not after training.
             self.exact(self.sample(32, 0))
         self._traceable = {t: can_trace(self.model, t, self.points[t.name]) for t in self.terms}
         self._loss = Loss(self.model, self._traceable, self.points)
@@ -173,7 +175,7 @@ class Problem:
         first = function(points[:step])
         if len(points) <= step:
             return first
-        result = np.empty((len(points), *first.shape[1:]))
+        result = np.empty((len(points), *first.shape[1:]), first.dtype)
         result[:step] = first
         for start in range(step, len(points), step):
             result[start : start + step] = function(points[start : start + step])
@@ -199,7 +201,9 @@ def _check_held(model: Model, trial: Trial, equation: Equation) -> None:
         here, guesses = points[term.name], equation.unknowns.values()
         nothing = dict.fromkeys(model.orders(term.needs), np.zeros(len(here)))
         with np.errstate(all="ignore"):
-            values = model.assemble([nothing] * len(equation.fields), guesses, here, term.needs)
+            values = model.assemble(
+                [nothing] * equation.names.output_count, guesses, here, term.needs
+            )
             miss = np.abs(term.misfits(values)).max()
         if np.isnan(miss):
             raise ValueError(f"{term.name!r} or another condition is NaN on its face")

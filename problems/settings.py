@@ -1,15 +1,15 @@
 """What `problems.get` can be told."""
 
-import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from numbers import Real
 from typing import Any
 
 from problems.compiler import ACTIVATIONS
+from qnopt.checks import choice, number, whole_number
 
 MOST_POINTS = MOST_WEIGHTS = 10**7
-CHOICES = {"activation": tuple(ACTIVATIONS), "conditions": ("penalty", "trial")}
+CHOICES = {"activation": tuple(ACTIVATIONS), "conditions": ("mixed", "penalty", "trial")}
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Settings:
     boundary_points: int = 200  # On all faces together.
     seed: int = 0
     activation: str = "tanh"
-    conditions: str = "penalty"
+    conditions: str = "mixed"  # Periodicity is exact, and the other conditions are penalties.
     slopes: bool = False  # The IPINN: a trained slope for each neuron, and slope recovery.
     slope_weight: float = 1.0
 
@@ -48,16 +48,15 @@ def read(given: Mapping[str, Any]) -> Settings:
 
 def _clean(name: str, kind: Any, value: Any) -> Any:
     if kind is str:
-        value = str(value).lower()
-        valid, wanted = value in CHOICES[name], " or ".join(CHOICES[name])
-    elif kind is bool:
-        valid, wanted = value in (True, False), "True or False"
-    else:
-        least = 0 if name in ("seed", "slope_weight") else 1
-        valid = (
-            isinstance(value, Real) and least <= float(value) < math.inf and kind(value) == value
-        )
-        wanted = f"a {'whole ' * (kind is int)}number, at least {least}"
-    if not valid:
-        raise ValueError(f"{name} must be {wanted}, not {value!r}")
-    return kind(value)
+        return choice(name, value, CHOICES[name])
+    if kind is bool:
+        return flag(name, value)
+    if kind is int:
+        return whole_number(name, value, least=0 if name == "seed" else 1)
+    return number(name, value, 0, sys.float_info.max)
+
+
+def flag(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

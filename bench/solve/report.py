@@ -85,14 +85,15 @@ def _beside(error: float, published: float | None) -> list[str]:
 def _values(problem: Problem, x: Array) -> list[dict[str, Any]]:
     """One place at several times, where a map cannot show both space and time."""
     equation = problem.equation
-    if len(equation.coordinates) < 3 or TIME not in equation.coordinates or not equation.exact:
+    if len(equation.coordinates) < 3 or TIME not in equation.coordinates or not equation.solution:
         return []
     cut = cuts.moments(equation, TIMES)
     found = cuts.values(problem, x, cut)
     return [
         {"quantity": name, **cut.held, TIME: time}
         | {"exact": exact, "network": network, "error": abs(network - exact)}
-        for name in equation.fields
+        for name in found.exact
+        if name not in equation.derived
         for time, exact, network in zip(
             cut.running[TIME], found.exact[name], found.network[name], strict=True
         )

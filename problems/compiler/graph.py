@@ -41,6 +41,14 @@ class Node(NDArrayOperatorsMixin):
             raise NotPointwise(f"{function.__name__} is given options")
         return apply(function, *inputs)
 
+    real = property(lambda self: apply(np.real, self))
+    imag = property(lambda self: apply(np.imag, self))
+
+    def conjugate(self) -> "Node":
+        return apply(np.conjugate, self)
+
+    conj = conjugate
+
     def __bool__(self) -> bool:
         raise NotPointwise("a value that differs from point to point is used in an `if`")
 

@@ -74,7 +74,10 @@ class Plan:
         self._layers = np.array([_layer_records(layout, b.columns.count) for b in batches], LAYER)
         self._buffer_size = max(layout.sizes) * int(self._batches["row_length"].max())
         self._keep_inputs = activations.ACTIVATIONS[layout.activation].needs_input
-        self._spans = _share_out(layout, batches)
+        self._tile_costs = _tile_costs(layout, batches)
+        self._tiles = np.array([len(batch.data) for batch in batches])
+        self._most_parts = int(self._tile_costs @ self._tiles // _LEAST_FOR_A_THREAD)
+        self._spans: dict[int, list[NDArray[np.int64]]] = {}  # By the number of threads.
 
     def _batch_record(self, layout: Layout, batch: Batch, start: int) -> tuple[int, ...]:
         routines = [
@@ -89,13 +92,15 @@ class Plan:
 
     def run(self, weights: Array, totals: Array, reverse: bool) -> tuple[Array, Array]:
         """The weights' gradient (zero unless `reverse`), and each thread's totals by batch."""
-        parts = len(self._spans)
+        parts = min(self._most_parts, thread_count()) if self._most_parts > 1 else 1
+        if parts not in self._spans:
+            self._spans[parts] = _share_out(self._tile_costs, self._tiles, parts)
         # Separate allocations, so that threads write to no common cache line.
         outputs = [(np.zeros(len(weights)), totals.copy()) for _ in range(parts)]
         options: tuple[Any, ...] = self._buffer_size, self._keep_inputs, reverse
 
         def work(part: int) -> None:
-            spans = self._spans[part]
+            spans = self._spans[parts][part]
             sweep(self._batches, self._layers, spans, self.data, weights, *outputs[part], *options)
 
         run_parts(work, parts)
@@ -126,14 +131,15 @@ def _features(layout: Layout, columns: Columns) -> Routine:
     return compile_stores(stores)
 
 
-def _share_out(layout: Layout, batches: Sequence[Batch]) -> list[NDArray[np.int64]]:
-    """For each thread, its first and last tile of each batch: equal work, in a fixed order."""
+def _tile_costs(layout: Layout, batches: Sequence[Batch]) -> Array:
     per_column = sum(n * (m + _ACTIVATION_COST / 3) for m, n in pairwise(layout.sizes))
     per_point = _ACTIVATION_COST / 3 * sum(layout.sizes[1:-1])
-    tile_costs = np.array([TILE * (per_column * b.columns.count + per_point) for b in batches])
-    tiles = np.array([len(batch.data) for batch in batches])
+    return np.array([TILE * (per_column * b.columns.count + per_point) for b in batches])
+
+
+def _share_out(tile_costs: Array, tiles: NDArray[np.int64], parts: int) -> list[NDArray[np.int64]]:
+    """For each thread, its first and last tile of each batch: equal work, in a fixed order."""
     ends = np.cumsum(tile_costs * tiles)
-    parts = int(np.clip(ends[-1] // _LEAST_FOR_A_THREAD, 1, thread_count()))
     cuts = np.linspace(_WAKING_A_THREAD, ends[-1], parts + 1)
     cuts[0] = 0  # The caller's thread starts first, and takes that much more.
     edges = np.rint(tiles - (ends - cuts[:, None]) / tile_costs).clip(0, tiles).astype(np.int64)

@@ -15,6 +15,8 @@ from numba.core import event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from qnopt.linalg.compiling import compiled
+
 # Points that need the same derivatives and the same routines.
 BATCH = np.dtype(
     [
@@ -52,7 +54,7 @@ def _call(typing_context: Any, *types: Any) -> Any:
     return numba.void(numba.types.StarArgTuple(types)), generate
 
 
-@numba.njit(nogil=True, cache=True)
+@compiled()
 def sweep(
     batches: NDArray[np.void],
     layers: NDArray[np.void],

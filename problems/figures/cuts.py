@@ -43,8 +43,17 @@ def values(problem: Problem, x: Array, cut: Cut) -> Values:
     equation, points = problem.equation, cut.points(problem.equation)
     with np.errstate(all="ignore"):  # A cut reaches the faces, where a formula may be singular.
         network = accuracy.quantities(equation, points, problem.predict(x, points))
-        exact = equation.exact and accuracy.quantities(equation, points, problem.exact(points))
-        return Values(network, exact or {}, problem.residual_size(x, points))
+        exact = equation.solution and accuracy.quantities(equation, points, problem.exact(points))
+        return Values(_real(network), _real(exact or {}), problem.residual_size(x, points))
+
+
+def _real(quantities: Mapping[str, Array]) -> dict[str, Array]:
+    """A complex quantity is shown as its two parts and its modulus."""
+    shown = {}
+    for name, q in quantities.items():
+        parts = {f"Re {name}": q.real, f"Im {name}": q.imag, f"|{name}|": np.abs(q)}
+        shown |= parts if np.iscomplexobj(q) else {name: q}
+    return shown
 
 
 def plane(equation: Equation, count: int) -> Cut:
@@ -74,13 +83,19 @@ def moments(equation: Equation, count: int) -> Cut:
 def _cut(equation: Equation, running: list[str], count: int, held: Mapping[str, float]) -> Cut:
     """The rest are held off centre, because a symmetric solution often vanishes there."""
     rest = [name for name in equation.coordinates if name not in running]
-    return Cut(
-        {
-            name: np.linspace(_at(equation, name, 0), _at(equation, name, 1), count)
-            for name in running
-        },
-        {name: held.get(name, _at(equation, name, 0.6)) for name in rest},
-    )
+    along = {
+        name: np.linspace(_at(equation, name, 0), _at(equation, name, 1), count) for name in running
+    }
+    fixed = {name: held.get(name, _at(equation, name, 0.6)) for name in rest}
+    if equation.is_tabulated:  # Between the grid's points the error would be the interpolation's.
+        along = {name: _nearest(equation, name, values) for name, values in along.items()}
+        fixed = {name: float(_nearest(equation, name, value)) for name, value in fixed.items()}
+    return Cut(along, fixed)
+
+
+def _nearest(equation: Equation, name: str, values: Array | float) -> Array:
+    axis = np.sort(equation.axes[equation.coordinates.index(name)])
+    return axis[np.searchsorted((axis[1:] + axis[:-1]) / 2, values)]
 
 
 def _at(equation: Equation, name: str, share: float) -> float:

@@ -33,10 +33,11 @@ def maps(problem: Problem, x: Array) -> Figure:
 def slices(problem: Problem, x: Array) -> Figure:
     """A column for each slice, a row for each quantity, and a last row for what is amiss."""
     lines = cuts.lines(problem.equation, LINE_POINTS)
-    count = len(problem.equation.fields) + len(problem.equation.derived)
+    values = [cuts.values(problem, x, cut) for cut in lines]
+    count = len(values[0].network)
     figure, rows = _grid(problem, count + 1, len(lines), height=2.0, sharex=True, sharey="row")
-    for column, cut in zip(rows.T, lines, strict=True):
-        found, [(coordinate, along)] = cuts.values(problem, x, cut), cut.running.items()
+    for column, cut, found in zip(rows.T, lines, values, strict=True):
+        [(coordinate, along)] = cut.running.items()
         for axes, (name, field) in zip(column, found.network.items(), strict=False):
             if found.exact:
                 axes.plot(along, found.exact[name], color="#9ecae9", linewidth=4, label="exact")

@@ -40,7 +40,7 @@ class Model:
         def misfits(outputs: Sequence[Jet], unknowns: Sequence[Any]) -> Sequence[Any]:
             return term.misfits(self.assemble(outputs, unknowns, points, term.needs))
 
-        counts = len(self.names.fields), len(self.names.unknowns)
+        counts = self.names.output_count, len(self.names.unknowns)
         return Trace(misfits, points, self.orders(term.needs), *counts)
 
     def assemble(
@@ -50,12 +50,15 @@ class Model:
         values = dict(zip(self.names.coordinates, points.T.copy(), strict=True))
         values.update(zip(self.names.unknowns, unknowns, strict=True))
         trial = self.trial and self.trial.jets(points, self.orders(needs))
+
+        def part(output: int, order: Order) -> Any:
+            if not trial:
+                return outputs[output][order]
+            offset, factor = trial[output]
+            return offset[order] + taylor.product(factor, outputs[output], order)
+
         for name in needs:
             if found := self.names.derivative(name):
-                field, order = found
-                if trial:
-                    offset, factor = trial[field]
-                    values[name] = offset[order] + taylor.product(factor, outputs[field], order)
-                else:
-                    values[name] = outputs[field][order]
+                real, *imaginary = (part(i, found[1]) for i in self.names.outputs[found[0]])
+                values[name] = real + 1j * imaginary[0] if imaginary else real
         return values

@@ -21,27 +21,30 @@ from problems.taylor import Jet, Order
 
 
 class Trial:
-    """A and B for each field. `penalties` are the terms that they do not take care of."""
+    """A and B for each output. `penalties` are the terms that they do not take care of."""
 
     def __init__(self, equation: Equation) -> None:
         self._equation = equation
         self._coordinates = [compiler.variable(name) for name in equation.coordinates]
-        self._given: dict[tuple[int, Face, int], Node] = {}
+        self._given: dict[tuple[int, Face, int], list[Node]] = {}
         for term in equation.terms:
             for key, target in term.targets.items():
                 for place in self._places(term, key):
-                    self._given.setdefault(place, self._trace(term, key, target))
-        built = [self._build(field) for field in range(len(equation.fields))]
+                    self._given.setdefault(place, self._trace(term, key, target, place[0]))
+        built = [
+            self._build(field, part)
+            for field, outputs in enumerate(equation.names.outputs)
+            for part in range(len(outputs))
+        ]
         formulas = [formula for pair in built for formula in pair]
         self._jets = compiler.FormulaJets(formulas, self._coordinates)
-        self.periodic = frozenset(t.faces[0].axis for t in equation.terms if t.kind == "periodic")
         self.penalties: list[Term] = []
         self.held: list[Term] = []
         for term in equation.terms:
             self._sort(term)
 
     def jets(self, points: Array, orders: tuple[Order, ...]) -> list[tuple[Jet, Jet]]:
-        """The derivatives of A and B at the points, for each field. `orders` is a closure."""
+        """The derivatives of A and B at the points, for each output. `orders` is a closure."""
         found = self._jets(points, orders)
         return list(zip(found[::2], found[1::2], strict=True))
 
@@ -76,18 +79,21 @@ class Trial:
                 some = matching(term.name, term.kind, targets)
                 group.append(replace(some, weight=term.weight, faces=term.faces))
 
-    def _trace(self, term: Term, key: str, target: Formula) -> Node:
+    def _trace(self, term: Term, key: str, target: Formula, field: int) -> list[Node]:
+        """The target as a formula, or as two for a complex field."""
+        parts = (np.real, np.imag)[: len(self._equation.names.outputs[field])]
         coordinates = dict(zip(self._equation.coordinates, self._coordinates, strict=True))
         try:
             # A kink or jump in A would stay in the solution, and no point's residual would show it.
-            return compiler.smooth_formula(target(coordinates))
+            value = target(coordinates)
+            return [compiler.smooth_formula(part(value)) for part in parts]
         except Exception as error:
             raise ValueError(
                 f"a trial solution must differentiate {key} in {term.name!r}, and cannot: {error}. "
                 'Use conditions="penalty"'
             ) from error
 
-    def _build(self, field: int) -> tuple[Node, Node]:
+    def _build(self, field: int, part: int) -> tuple[Node, Node]:
         offset, factor = compiler.smooth_formula(0), compiler.smooth_formula(1)
         for axis, (low, high) in enumerate(self._equation.bounds):
             coordinate = self._coordinates[axis]
@@ -97,7 +103,7 @@ class Trial:
             for _ in range(1, max(depths)):
                 slopes += compiler.derivatives(slopes[-1:], coordinate)
             for (end, order), blend in _hermite_basis(across, depths).items():
-                gap = self._given[field, Face(axis, end), order] - slopes[order]
+                gap = self._given[field, Face(axis, end), order][part] - slopes[order]
                 [on_face] = compiler.substitute([gap], {coordinate: (low, high)[end]})
                 offset += blend * (high - low) ** order * on_face
             peak = math.prod((depth / sum(depths)) ** depth for depth in depths if depth)

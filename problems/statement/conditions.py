@@ -1,7 +1,7 @@
 """Initial and boundary conditions and measurements, and the terms of the loss that they become."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import autograd.numpy as anp
@@ -10,6 +10,7 @@ import numpy as np
 from problems.arrays import Array
 from problems.compiler import Node, partner
 from problems.statement.names import Formula, Names, formula
+from qnopt.checks import choice, number
 
 TIME = "t"
 _SIDES = {"lower": (0,), "upper": (1,), "both": (0, 1)}
@@ -32,6 +33,14 @@ class Term:
     faces: tuple[Face, ...] = ()
     targets: Mapping[str, Formula] = field(default_factory=dict)  # What each name must equal.
     points: Array | None = None  # For "data"; the others' points are drawn.
+
+    def times(self, factors: Sequence[Any]) -> "Term":
+        """The term with each misfit multiplied by a number, or by one for each point."""
+
+        def misfits(values: Mapping[str, Any]) -> list[Any]:
+            return [a * b for a, b in zip(self.misfits(values), factors, strict=True)]
+
+        return replace(self, misfits=misfits)
 
 
 def matching(name: str, kind: str, targets: Mapping[str, Formula], **details: Any) -> Term:
@@ -58,9 +67,9 @@ class Condition:
     """Keywords name fields or derivatives, and give their values as numbers or functions."""
 
     def __init__(self, *, weight: float = 1.0, **values: Any) -> None:
-        if not 0 < weight < np.inf:
+        self.weight, self.values = number("a condition's weight", weight), values
+        if not 0 < self.weight < np.inf:
             raise ValueError(f"a condition's weight must be positive and finite, not {weight}")
-        self.weight, self.values = float(weight), values
 
     def term(self, names: Names, residual: Formula) -> Term:
         raise NotImplementedError
@@ -87,9 +96,7 @@ class Initial(Condition):
 class _Boundary(Condition):
     def __init__(self, coordinate: str, /, side: str = "both", **values: Any) -> None:
         super().__init__(**values)
-        self.coordinate, self.side = coordinate, str(side).lower()
-        if self.side not in _SIDES:
-            raise ValueError(f"side must be one of {', '.join(_SIDES)}, not {side!r}")
+        self.coordinate, self.side = coordinate, choice("side", side, _SIDES)
 
     def term(self, names: Names, residual: Formula) -> Term:
         title = type(self).__name__
@@ -139,24 +146,43 @@ class Periodic(Condition):
 
 
 class Data(Condition):
-    """Measurements, as an array for each coordinate and measured field: `Data(x=…, t=…, u=…)`."""
+    """Measurements, as an array for each coordinate and measured field: `Data(x=…, t=…, u=…)`.
+
+    Masked readings are left out.
+    """
 
     def term(self, names: Names, residual: Formula) -> Term:
         missing = [name for name in names.coordinates if name not in self.values]
         if missing:
             raise ValueError(f"Data lacks the coordinate {missing[0]}")
-        # A column and a row of one length are the same measurements, not a table of all pairs.
-        arrays = {key: np.array(value, float).ravel() for key, value in self.values.items()}
-        count = max(map(len, arrays.values()))
-        for key, array in arrays.items():
-            if len(array) not in (1, count) or not len(array):
-                raise ValueError(f"Data has {len(array)} values of {key} for {count} points")
-            if not np.isfinite(array).all():
-                raise ValueError(f"Data has a NaN or infinite value of {key}")
-        columns = {key: np.resize(array, count) for key, array in arrays.items()}
-        points = np.column_stack([columns.pop(name) for name in names.coordinates])
-        targets = self._targets(names, {key: _constant(column) for key, column in columns.items()})
-        return matching("data", "data", targets, weight=self.weight, points=points)
+        columns = _columns(self.values)
+        places = np.ma.column_stack([columns.pop(name) for name in names.coordinates])
+        if np.iscomplexobj(places):
+            raise ValueError("Data has a complex coordinate")
+        is_read = np.any([~column.mask for column in columns.values()], axis=0)
+        used = is_read & ~np.ma.getmaskarray(places).any(axis=1)
+        readings = {key: _constant(column[used].filled(0)) for key, column in columns.items()}
+        targets = self._targets(names, readings)
+        if not used.any():
+            raise ValueError("Data has only masked readings")
+        term = matching("data", "data", targets, weight=self.weight, points=places.data[used])
+        presence = [1.0 - column.mask[used] for column in columns.values()]
+        return term if np.all(presence) else term.times(presence)
+
+
+def _columns(values: Mapping[str, Any]) -> dict[str, np.ma.MaskedArray]:
+    """A column and a row of one length are the same measurements, not a table of all pairs."""
+    arrays = {key: np.ma.array(value).ravel() for key, value in values.items()}
+    count, columns = max(map(len, arrays.values())), {}
+    for key, array in arrays.items():
+        if len(array) not in (1, count) or not len(array):
+            raise ValueError(f"Data has {len(array)} values of {key} for {count} points")
+        numbers = array.filled(0).astype(complex if np.iscomplexobj(array) else float)
+        if not np.isfinite(numbers).all():
+            raise ValueError(f"Data has a NaN or infinite value of {key}; mask it to leave it out")
+        mask = np.resize(np.ma.getmaskarray(array), count)
+        columns[key] = np.ma.array(np.resize(numbers, count), mask=mask, shrink=False)
+    return columns
 
 
 def _constant(column: Array) -> Callable[[], Array]:

@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from problems.statement.conditions import Condition, Term
-from problems.statement.names import Formula, Names, components, formula
+from problems.statement.names import Formula, Names, components, formula, is_complex, within
+from problems.statement.reference import Grid, grid_axes, tabulated
+from qnopt.checks import number
 
 MOST_COORDINATES = 4
-_DEFAULT_GRIDS = {1: 2001, 2: 301, 3: 51, 4: 21}
+_PROBES = 64  # Points at which the conditions are looked at for complex values.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -22,11 +24,11 @@ class Equation:
         domain: The coordinates and their bounds, in the order of points' columns. Time is "t".
         residual: Zero where the PDE holds. A system returns a tuple.
         conditions: `Initial`, `Dirichlet`, `Neumann`, `Periodic` and `Data` objects.
-        fields: The names of the functions to find.
+        fields: The names of the functions to find. A dict gives each as `float` or `complex`.
         unknowns: Coefficients to fit, with first guesses.
-        exact: The solution, from the coordinates. It only ever measures errors.
+        exact: The solution, as a function or as values on the grid. It only measures errors.
         derived: More quantities to measure, as functions of the fields.
-        grid: For each coordinate, how many evenly spaced values the errors are measured at.
+        grid: Where errors are measured: for each coordinate its values, or how many.
         slices: The values of t, or else of the last coordinate, at which figures cut the solution.
         defaults: Settings for `problems.get` that suit this equation.
         training: Settings for the training recipe that suit this equation.
@@ -36,11 +38,11 @@ class Equation:
     domain: Mapping[str, Sequence[float]]
     residual: Callable[..., Any]
     conditions: Sequence[Condition] = ()
-    fields: Sequence[str] = ("u",)
+    fields: Sequence[str] | Mapping[str, type] = ("u",)
     unknowns: Mapping[str, float] = field(default_factory=dict)
-    exact: Callable[..., Any] | None = None
+    exact: Any = None
     derived: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    grid: Sequence[int] = ()
+    grid: Grid = ()
     slices: Sequence[float] = ()
     name: str = "equation"
     title: str = ""
@@ -59,16 +61,24 @@ class Equation:
         if not self.fields:
             raise ValueError("the equation has no fields")
         self.names = Names(tuple(self.domain), tuple(self.fields), tuple(self.unknowns))
-        self.grid = tuple(self.grid) or (_DEFAULT_GRIDS[len(self.domain)],) * len(self.domain)
-        if len(self.grid) != len(self.domain) or min(self.grid) < 1:
-            raise ValueError(f"grid needs a positive count for each coordinate, not {self.grid}")
+        for name, guess in self.unknowns.items():
+            if not math.isfinite(number(f"the first guess of {name}", guess)):
+                raise ValueError(f"the first guess of {name} must be finite, not {guess}")
         self.terms = self._terms()
-        self.solution = self._limited(self.exact, "exact", self.coordinates) if self.exact else None
+        self.names = replace(self.names, complex_fields=self._complex_fields())
+        self.solution: Formula | None = None
+        self.is_tabulated = not (
+            self.exact is None or callable(self.exact) or np.isscalar(self.exact)
+        )
+        if self.is_tabulated:
+            self.axes, self.solution = tabulated(self.exact, self.grid, self.names, self.bounds)
+        else:
+            self.axes = grid_axes(self.grid, self.coordinates, self.bounds)
+            if self.exact is not None:
+                self.solution = self._limited(self.exact, "exact", self.coordinates)
         known = (*self.coordinates, *self.fields)
         self.measures = {name: self._limited(f, name, known) for name, f in self.derived.items()}
-        for name, guess in self.unknowns.items():
-            if np.ndim(guess) or not math.isfinite(guess):
-                raise ValueError(f"the first guess of {name} must be a finite number, not {guess}")
+        for name in self.unknowns:
             if not any(name in term.needs for term in self.terms):
                 raise ValueError(f"nothing asks for the unknown {name}, so it cannot be fitted")
 
@@ -99,10 +109,61 @@ class Equation:
                     f"{condition!r} is not Initial, Dirichlet, Neumann, Periodic or Data"
                 )
             term = condition.term(self.names, residual)
+            if term.points is not None:
+                self._check_inside(term.points)
             while any(term.name == earlier.name for earlier in terms):
                 term = replace(term, name=f"{term.name}'")
             terms.append(term)
         return terms
+
+    def _check_inside(self, points: np.ndarray) -> None:
+        for name, values, ends in zip(self.coordinates, points.T, self.bounds, strict=True):
+            if len(outside := values[~within(values, ends)]):
+                raise ValueError(
+                    f"Data has {len(outside)} of {len(values)} points outside the domain {ends} "
+                    f"of {name}, the first at {name} = {outside[0]:.6g}"
+                )
+
+    def _complex_fields(self) -> frozenset[str]:
+        """Unless told, all fields are complex if real ones could not meet the equation.
+
+        That is so if a condition has a complex value, or if a complex residual has a component for
+        every field. One with fewer is taken to be written in pairs of real fields.
+        """
+        is_declared = isinstance(self.fields, Mapping)
+        kinds = dict(self.fields) if isinstance(self.fields, Mapping) else {}
+        for name, kind in kinds.items():
+            if kind not in (float, complex):
+                raise ValueError(f"the field {name} must be float or complex, not {kind!r}")
+        residual, *conditions = self.terms
+        given = {
+            self.names.fields[found[0]]
+            for term in conditions
+            for key, misfit in zip(term.targets, self._probe(term), strict=False)
+            if is_complex(misfit) and (found := self.names.derivative(key))
+        }
+        if is_declared:
+            declared = frozenset(name for name, kind in kinds.items() if kind is complex)
+            if real := given - declared:
+                raise ValueError(f"{min(real)} is declared real, but has a complex condition")
+            return declared
+        misfits = self._probe(residual)
+        if given or (len(misfits) >= len(self.fields) and any(map(is_complex, misfits))):
+            return frozenset(self.fields)
+        return frozenset()
+
+    def _probe(self, term: Term) -> list[Any]:
+        """The term's misfits, where they are finite, for random real fields."""
+        rng, ends = np.random.default_rng(0), np.transpose(self.bounds)
+        points = rng.uniform(*ends, (_PROBES, len(self.bounds)))
+        for side, (axis, end) in enumerate(term.faces):
+            points[side :: len(term.faces), axis] = ends[end, axis]
+        points = points if term.points is None else term.points
+        values: dict[str, Any] = {name: rng.uniform(0.1, 0.9, len(points)) for name in term.needs}
+        values |= dict(zip(self.coordinates, points.T, strict=True)) | dict(self.unknowns)
+        with np.errstate(all="ignore"):
+            misfits = term.misfits(values)
+        return [np.nan_to_num(misfit, posinf=0, neginf=0) for misfit in misfits]
 
 
 def _interval(name: str, bounds: Sequence[float]) -> tuple[float, float]:

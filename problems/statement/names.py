@@ -4,6 +4,8 @@ import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,8 @@ import numpy as np
 from problems.taylor import Order
 
 HIGHEST_ORDER = 4
+SINGLE_ROUNDING = 2.0**-23  # A bound that was stored as float32 may be this much off.
+NEGLIGIBLE_PART = 1e-12  # An imaginary part below this share is rounding, as from an FFT.
 
 
 @dataclass(frozen=True)
@@ -18,6 +22,7 @@ class Names:
     coordinates: tuple[str, ...]
     fields: tuple[str, ...]
     unknowns: tuple[str, ...]
+    complex_fields: frozenset[str] = frozenset()
 
     def __post_init__(self) -> None:
         names = [*self.coordinates, *self.fields, *self.unknowns]
@@ -26,6 +31,16 @@ class Names:
                 raise ValueError(f"{name!r} cannot be a function's argument, so it is no name")
             if names.count(name) > 1:
                 raise ValueError(f"the name {name!r} is used twice")
+
+    @cached_property
+    def outputs(self) -> tuple[range, ...]:
+        """For each field, its outputs of the network: one, or a real and an imaginary part."""
+        counts = (2 if name in self.complex_fields else 1 for name in self.fields)
+        return tuple(range(*ends) for ends in pairwise(accumulate(counts, initial=0)))
+
+    @property
+    def output_count(self) -> int:
+        return self.outputs[-1].stop
 
     def axis(self, coordinate: str, user: str) -> int:
         if coordinate not in self.coordinates:
@@ -79,9 +94,10 @@ class Formula:
 def formula(function: Any, names: Names, user: str) -> Formula:
     """Read a function's arguments. A number stands for a constant function."""
     if not callable(function):
-        if np.ndim(function) or np.asarray(function).dtype.kind not in "iuf":
-            raise ValueError(f"{user} must be a function or a real number, not {function!r:.60}")
-        return Formula(lambda: float(function), ())
+        if np.ndim(function) or np.asarray(function).dtype.kind not in "iufc":
+            raise ValueError(f"{user} must be a function or a number, not {function!r:.60}")
+        constant = complex(function) if np.iscomplexobj(function) else float(function)
+        return Formula(lambda: constant, ())
     if isinstance(function, np.ufunc) or any(
         parameter.kind in (parameter.VAR_POSITIONAL, parameter.POSITIONAL_ONLY)
         for parameter in inspect.signature(function).parameters.values()
@@ -94,6 +110,17 @@ def formula(function: Any, names: Names, user: str) -> Formula:
         elif parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
             raise names.unknown_name(name, user)
     return Formula(function, tuple(needs))
+
+
+def within(values: np.ndarray, ends: tuple[float, float]) -> np.ndarray:
+    slack = SINGLE_ROUNDING * max(map(abs, ends))
+    return (ends[0] - slack <= values) & (values <= ends[1] + slack)
+
+
+def is_complex(values: Any) -> bool:
+    if not np.iscomplexobj(values):
+        return False
+    return bool(np.abs(np.imag(values)).max() > NEGLIGIBLE_PART * np.abs(values).max())
 
 
 def components(result: Any) -> list[Any]:

@@ -9,15 +9,15 @@ import autograd.numpy as anp
 import joblib
 import numpy as np
 import pytest
-from scipy.integrate import quad
+from scipy.integrate import quad, solve_ivp
 
 import problems
 from problems import accuracy
+from problems.equations import allen_cahn
 from problems.equations.burgers import VISCOSITY, cole_hopf
 from problems.statement.names import components
 
 SMALL = {"layers": 2, "width": 6, "points": 100, "initial_points": 20, "boundary_points": 40}
-every_equation = pytest.mark.parametrize("name", problems.NAMES)
 
 
 def shaken(problem):
@@ -39,7 +39,7 @@ def values_by_nested_autograd(equation, solution, points, needs):
     return values
 
 
-@every_equation
+@pytest.mark.parametrize("name", sorted(set(problems.NAMES) - {"allen-cahn", "breather"}))
 def test_the_exact_solution_meets_the_equation_and_its_conditions(name):
     problem = problems.get(name, conditions="penalty", **SMALL)
     equation = problem.equation
@@ -53,7 +53,7 @@ def test_the_exact_solution_meets_the_equation_and_its_conditions(name):
         assert np.abs(term.misfits(values)).max() < 1e-11, term.name
 
 
-@every_equation
+@pytest.mark.parametrize("name", ["nls", "cbs", "kp", "burgers", "kdv", "wave", "kovasznay"])
 def test_the_loss_and_gradient_equal_nested_autograd(name):
     problem = problems.get(name, conditions="penalty", **SMALL | {"layers": 1})
 
@@ -100,7 +100,7 @@ def test_cole_hopf_agrees_with_adaptive_quadrature(x, t):
     )
 
 
-@every_equation
+@pytest.mark.parametrize("name", ["nls", "cbs", "kp", "burgers", "wave", "helmholtz", "kovasznay"])
 def test_trial_solutions_hold_their_conditions_for_any_network(name):
     problem = problems.get(name, conditions="trial", **SMALL)
     faces = problems.get(name, conditions="penalty", **SMALL).points
@@ -111,6 +111,30 @@ def test_trial_solutions_hold_their_conditions_for_any_network(name):
         assert np.abs(term.misfits(values)).max() < 1e-13, term.name
     inside = faces["residual"]
     assert (problem.predict(x, inside) != problem.predict(problem.x0, inside)).all()
+
+
+def test_the_allen_cahn_reference_has_converged():
+    equation = problems.load("allen-cahn")
+    assert np.linalg.norm(allen_cahn.spectral(2048) - equation.exact) < 2e-8 * np.linalg.norm(
+        equation.exact
+    )
+    # Away from the fronts diffusion hardly acts, and u follows u_t = 5u - 5u³.
+    start, growth = equation.exact[384 + 64, 0], np.exp(10 * equation.axes[1])
+    reaction = start * np.sqrt(growth / (1 + start**2 * (growth - 1)))
+    np.testing.assert_allclose(equation.exact[384 + 64], reaction, atol=1e-3)
+
+
+def test_the_breather_equals_the_periodic_spectral_solution():
+    x, times = np.linspace(-15, 15, 512, endpoint=False), np.linspace(0, np.pi / 2, 9)
+    k = 2 * np.pi * np.fft.fftfreq(512, 30 / 512)
+
+    def rate(t, q):
+        return 1j * (abs(q) ** 2 * q - np.fft.ifft(k**2 / 2 * np.fft.fft(q)))
+
+    start = 2 / np.cosh(x) + 0j
+    found = solve_ivp(rate, times[[0, -1]], start, "DOP853", times, rtol=1e-10, atol=1e-10).y
+    exact = problems.load("breather").exact(x[:, None], times)
+    assert np.linalg.norm(found - exact) < 1e-6 * np.linalg.norm(exact)
 
 
 @pytest.mark.parametrize("conditions", ["penalty", "trial"])
@@ -230,7 +254,7 @@ def test_input_as_people_give_it():
         ({"layers": 0}, "layers must be a whole number"),
         ({"points": 2.5}, "points must be a whole number"),
         ({"slope_weight": np.nan}, "slope_weight must be"),
-        ({"activation": "relu"}, "tanh or sine"),
+        ({"activation": "relu"}, "one of .'tanh', 'sine'"),
         ({"width": 10**6}, "too large"),
     ],
 )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import autograd
 import autograd.numpy as np
+import numpy
 import pytest
 import scipy.special
 
@@ -101,9 +102,11 @@ def test_a_trial_solution_keeps_as_penalties_what_it_cannot_hold():
     assert parts("a clamped beam") == parts("a periodic wave with a starting speed") == ["residual"]
 
 
-def test_a_periodic_trial_solution_repeats_with_all_its_derivatives():
+@pytest.mark.parametrize("conditions", [None, "trial"])
+def test_a_periodic_solution_repeats_with_all_its_derivatives(conditions):
     equation = SOLVABLE["a periodic wave with a starting speed"]
-    problem = problems.get(equation, conditions="trial", **SMALL)
+    problem = problems.get(equation, conditions=conditions, **SMALL)
+    assert "periodic x" not in problem.points
     ends = [[0.4, 0], [0.4, 2 * np.pi]]
     left, right = problem.evaluate(problem.x0, ends, "u", "u_x", "u_xxx")
     assert left == pytest.approx(right, abs=1e-13)
@@ -125,7 +128,7 @@ def test_any_numpy_code_on_the_coordinates_stays_on_the_fast_path():
     [
         lambda u, u_t, k: u_t - k * np.mean(u),
         lambda u, u_t, k: u_t - k * np.mean(np.array(u)),
-        lambda u, u_t, k: u_t + np.sin(1j * k * u),
+        lambda u, u_t, k: u_t + np.real(np.sin((1 + 1j) * k * u)),
     ],
 )
 def test_what_cannot_be_traced_goes_through_autograd_with_a_warning(residual):
@@ -192,7 +195,8 @@ def test_redrawing_keeps_the_measurements_with_their_points():
 )
 def test_points_that_make_no_sense_are_refused(points, message):
     with pytest.raises(ValueError, match=message):
-        heat(conditions=[Data(x=0.1, t=0.3, u=1), Periodic("x")]).with_points(points)
+        conditions = [Data(x=0.1, t=0.3, u=1), Periodic("x")]
+        heat({"conditions": "penalty"}, conditions=conditions).with_points(points)
 
 
 MISTAKES = {
@@ -214,6 +218,14 @@ MISTAKES = {
     r"Data has 2 values of u for 3 points": {"conditions": [Data(x=[0, 1, 1], t=0, u=[1, 2])]},
     r"Data has a NaN": {"conditions": [Data(x=0, t=0, u=np.nan)]},
     r"Data lacks the coordinate t": {"conditions": [Data(x=0, u=1)]},
+    r"Data has 1 of 2 points outside .* t = 30": {"conditions": [Data(x=0, t=[1, 30], u=1)]},
+    r"Data has only masked": {"conditions": [Data(x=0, t=0, u=numpy.ma.masked_all(2))]},
+    r"exact is complex, but .* leave u real": {"exact": lambda x: np.exp(1j * x)},
+    r"u is declared real": {"fields": {"u": float}, "conditions": [Initial(u=1j)]},
+    r"grid needs a count or values for each of x, t": {"grid": {"x": 5, "y": 5}},
+    r"values of x outside the domain": {"grid": {"x": [0, 2], "t": 5}},
+    r"exact has the shape \(4, 4\)": {"grid": (4, 5), "exact": np.ones((4, 4))},
+    r"exact has a masked, NaN": {"exact": np.full((4, 4), np.nan)},
     r"x needs finite bounds": {"domain": {"x": (1, 0), "t": (0, 1)}},
     r"5 coordinates": {"domain": dict.fromkeys("xyzwt", (0, 1))},
     r"nothing asks for the unknown k": {"unknowns": {"k": 1}},
@@ -269,6 +281,15 @@ def test_a_file_is_loaded_however_it_was_saved(tmp_path):
     assert again.value_and_grad(again.x0)[0] == problem.value_and_grad(problem.x0)[0]
 
 
+@pytest.mark.parametrize(
+    ("text", "words"), [("x = (", "SyntaxError.*line 2"), ("1 / 0", "line 2, raised ZeroDivision")]
+)
+def test_an_error_in_a_file_names_its_line(tmp_path, text, words):
+    (tmp_path / "bad.py").write_text(f"import problems\n{text}")
+    with pytest.raises(ValueError, match=words):
+        problems.get(tmp_path / "bad.py")
+
+
 def test_a_wrong_name_or_file_is_explained(tmp_path):
     (tmp_path / "empty.py").touch()
     with pytest.raises(ValueError, match="defines 0 equations"):
@@ -276,7 +297,7 @@ def test_a_wrong_name_or_file_is_explained(tmp_path):
     with pytest.raises(FileNotFoundError, match="absent.py"):
         problems.get(tmp_path / "absent.py")
     with pytest.raises(ValueError, match="nls, cbs, kp, burgers"):
-        problems.get("kdv")
+        problems.get("kvd")
 
 
 def printed_by(example, capsys):
