@@ -36,7 +36,10 @@ def get(equation: str | os.PathLike[str] | Equation, **settings: Any) -> Problem
         found = load(equation)
         source = found.name if _is_shipped(equation) else str(Path(equation).expanduser().resolve())
     given = {name: value for name, value in settings.items() if value is not None}
-    return Problem(found, settings_module.read({**found.defaults, **given}), source)
+    chosen = {**found.defaults, **given}
+    problem = Problem(found, settings_module.read(chosen), source)
+    problem.defaulted = frozenset(problem.settings.keys() - chosen.keys())
+    return problem
 
 
 def load(source: str | os.PathLike[str]) -> Equation:

@@ -27,6 +27,10 @@ def squared_misfit(model: Model, term: Term, x: Any, points: Array) -> Any:
     return sum(anp.real(misfit * anp.conj(misfit)) for misfit in misfits)
 
 
+class NotFinite(ValueError):
+    """A misfit is NaN or infinite."""
+
+
 def check(model: Model, term: Term, x: Array, points: Array) -> None:
     """Raise an error that names the cause if a term has a wrong shape or is not finite."""
     with np.errstate(all="ignore"):
@@ -45,7 +49,7 @@ def check(model: Model, term: Term, x: Array, points: Array) -> None:
         bad = np.flatnonzero(~np.isfinite(misfit))
         if len(bad):
             place = zip(model.names.coordinates, points[bad[0]], strict=True)
-            raise ValueError(
+            raise NotFinite(
                 f"{title} is {'NaN' if np.isnan(misfit[bad[0]]) else 'infinite'} for the starting "
                 f"network at {len(bad)} of {len(points)} points, the first at "
                 + ", ".join(f"{name} = {value:.6g}" for name, value in place)

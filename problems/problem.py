@@ -1,21 +1,23 @@
 """An equation, a network and points: an objective for an optimizer."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
-from functools import cache, partial
+from dataclasses import asdict, replace
+from functools import cache, cached_property, partial
 from typing import Any
 
 import autograd.numpy as anp
 import numpy as np
 from numpy.typing import ArrayLike
 
-from problems import accuracy, sampling
+from problems import accuracy, sampling, scales
 from problems.arrays import Array
-from problems.loss import Loss, can_trace, check, squared_misfit
+from problems.loss import Loss, NotFinite, can_trace, check, squared_misfit
 from problems.network.model import Model
 from problems.network.perceptron import Network
 from problems.network.trial import Trial
+from problems.network.units import Units, measured_units
 from problems.settings import Settings
+from problems.statement.conditions import TIME, Term
 from problems.statement.equation import Equation
 
 Seed = int | np.random.Generator | np.random.SeedSequence | list[int]
@@ -35,20 +37,15 @@ class Problem:
         self.equation, self.name = equation, equation.name
         self.settings = {"equation": source, **asdict(settings)}
         self._settings = settings
+        self.defaulted: frozenset[str] = frozenset()  # The settings that the caller left out.
         trial = Trial(equation) if settings.conditions == "trial" else None
-        is_exact = settings.conditions != "penalty"
-        periodic = [term for term in equation.terms if is_exact and term.kind == "periodic"]
-        self.network = Network(
-            equation.bounds,
-            equation.names.output_count,
-            settings.layers,
-            settings.width,
-            settings.activation,
-            settings.slopes,
-            frozenset(term.faces[0].axis for term in periodic),
-        )
+        self.network = _network(equation, settings)
         self.model = Model(equation.names, self.network, trial)
-        self.terms = trial.penalties if trial else [t for t in equation.terms if t not in periodic]
+        self.terms = (
+            trial.penalties
+            if trial
+            else [t for t in equation.terms if t.kind != "periodic" or not self.network.periodic]
+        )
         for_weights, for_points = np.random.default_rng(settings.seed).spawn(2)
         guesses = np.array(list(equation.unknowns.values()), float)
         self.x0 = np.concatenate([self.network.initial(for_weights), guesses])
@@ -56,18 +53,22 @@ class Problem:
         if trial:
             _check_held(self.model, trial, equation)
         for term in self.terms:
-            check(self.model, term, self.x0, self.points[term.name])
+            self.check(term, self.points[term.name])
         if equation.solution:  # A mistake in it should show now, not after training.
             self.exact(self.sample(32, 0))
         self._traceable = {t: can_trace(self.model, t, self.points[t.name]) for t in self.terms}
         self._loss = Loss(self.model, self._traceable, self.points)
         self._coarse = cache(partial(_with_exact, equation))
 
+    @cached_property
+    def units(self) -> Units:
+        return measured_units(self.equation, self.model, self.x0, self.points)
+
     def value_and_grad(self, x: ArrayLike) -> tuple[float, Array]:
         x = self._parameters(x)
         value, gradient = self._loss.value_and_grad(x)
         if self.network.slopes:
-            recovery, slopes = self._slope_recovery(x)
+            recovery, slopes = self.slope_recovery(x)
             gradient[self.network.weight_count : self.network.size] += slopes
             value += recovery
         return value, gradient
@@ -75,7 +76,7 @@ class Problem:
     def loss_parts(self, x: ArrayLike) -> dict[str, float]:
         """The weighted terms that add up to the loss: "residual", conditions, "slope recovery"."""
         x = self._parameters(x)
-        recovery = {"slope recovery": self._slope_recovery(x)[0]} if self.network.slopes else {}
+        recovery = {"slope recovery": self.slope_recovery(x)[0]} if self.network.slopes else {}
         return self._loss.parts(x) | recovery
 
     def sample(self, count: int, seed: Seed) -> Array:
@@ -85,8 +86,7 @@ class Problem:
     def with_points(self, points: ArrayLike | Mapping[str, ArrayLike]) -> "Problem":
         """The same problem on other interior points, or on other points for the named terms."""
         changes = points if isinstance(points, Mapping) else {"residual": points}
-        other = object.__new__(Problem)
-        vars(other).update(vars(self))
+        other = self._copy()
         other.points = dict(self.points)
         for name, given in changes.items():
             if name not in self.points:
@@ -95,9 +95,24 @@ class Problem:
         for term in self.terms:
             sampling.check_points(term, other.points[term.name])
             if term.name in changes:
-                check(self.model, term, self.x0, other.points[term.name])
+                self.check(term, other.points[term.name])
         other._loss = Loss(self.model, self._traceable, other.points)
         return other
+
+    def weighted(self, points: Mapping[str, Array], factors: Mapping[str, Array]) -> "Problem":
+        """For the trainer: unchecked points, and for each term factors as (misfits, points)."""
+        other = self._copy()
+        other.points = dict(points)
+        terms = {term.times(factors[term.name]): can for term, can in self._traceable.items()}
+        other._loss = Loss(self.model, terms, points)
+        return other
+
+    def with_conditions(self, conditions: str) -> "Problem":
+        """The same problem with its conditions held in another way, on the same points."""
+        settings = replace(self._settings, conditions=conditions)
+        other = Problem(self.equation, settings, self.settings["equation"])
+        other.defaulted = self.defaulted
+        return other.with_points(self.points) if other.terms == self.terms else other
 
     def redrawn(self, seed: Seed, interior: ArrayLike | None = None) -> "Problem":
         """The same problem with every point drawn afresh, or all but the given interior ones."""
@@ -121,6 +136,22 @@ class Problem:
         """The residual's Euclidean norm at each point."""
         squares = partial(squared_misfit, self.model, self.terms[0], self._parameters(x))
         return np.sqrt(self._in_chunks(squares, points))
+
+    def misfits(self, x: Array, term: Term, points: Array) -> np.ndarray:
+        """A row for each of the term's misfits, which may be complex or not finite."""
+
+        def columns(some: Array) -> Array:
+            return np.transpose(term.misfits(self.model.values(x, some, term.needs)))
+
+        with np.errstate(all="ignore"):
+            return (self._in_chunks(columns, points) if term.points is None else columns(points)).T
+
+    def check(self, term: Term, points: Array) -> None:
+        """Name the mistake if a term has a wrong shape, or is not finite at these points."""
+        try:
+            check(self.model, term, self.x0, points)
+        except NotFinite:  # A formula such as log u may be defined only near the field's values.
+            check(self.model, term, self.units.parameters(self.units.start), points)
 
     def unknowns(self, x: ArrayLike) -> dict[str, float]:
         """The fitted coefficients."""
@@ -146,10 +177,15 @@ class Problem:
         """Machine code cannot go to another process, so the problem is made again there."""
         return _made_again, (self.equation, self._settings, self.settings["equation"], self.points)
 
+    def _copy(self) -> "Problem":
+        other = object.__new__(Problem)
+        vars(other).update(vars(self))
+        return other
+
     def _draw(self, rng: np.random.Generator) -> dict[str, Array]:
         return sampling.draw(self.terms, self.equation.bounds, self._settings, rng)
 
-    def _slope_recovery(self, x: Array) -> tuple[float, Array]:
+    def slope_recovery(self, x: Array) -> tuple[float, Array]:
         value, gradient = self.network.slope_recovery(x[: self.network.size])
         return self._settings.slope_weight * float(value), self._settings.slope_weight * gradient
 
@@ -180,6 +216,22 @@ class Problem:
         for start in range(step, len(points), step):
             result[start : start + step] = function(points[start : start + step])
         return result
+
+
+def _network(equation: Equation, settings: Settings) -> Network:
+    periodic = frozenset(
+        term.faces[0].axis
+        for term in equation.terms
+        if term.kind == "periodic" and settings.conditions != "penalty"
+    )
+    drift: tuple[tuple[int, int, float], ...] = ()
+    if periodic and settings.conditions == "mixed" and TIME in equation.coordinates:
+        # Seen from a frame that moves with it, a wave that laps the domain stands still.
+        time, speeds = equation.coordinates.index(TIME), scales.measure(equation).drift
+        if time not in periodic:
+            drift = tuple((axis, time, speeds[axis]) for axis in sorted(periodic) if speeds[axis])
+    shape = equation.names.output_count, settings.layers, settings.width
+    return Network(equation.bounds, *shape, settings.activation, settings.slopes, periodic, drift)
 
 
 def _made_again(

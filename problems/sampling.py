@@ -1,4 +1,4 @@
-"""Where a loss is measured: Latin hypercube points in a box and on its faces."""
+"""Where a loss is measured: points in a box and on its faces."""
 
 from collections.abc import Sequence
 
@@ -16,6 +16,34 @@ def latin_hypercube(bounds: Bounds, count: int, rng: np.random.Generator) -> Arr
     low, high = np.transpose(bounds)
     slabs = np.column_stack([rng.permutation(count) for _ in bounds])
     return low + (high - low) * (slabs + rng.random(slabs.shape)) / count
+
+
+def lattice(bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
+    """A randomly shifted lattice, evenly spaced along the first coordinate.
+
+    The other coordinates advance by powers of a generalised golden ratio, so the points leave no
+    gaps, and a mean over them is far less noisy than one over random points.
+    """
+    low, high = np.transpose(bounds)
+    ratio, others = 2.0, len(bounds) - 1
+    for _ in range(40):  # ratio^(others + 1) = ratio + 1
+        ratio = (1 + ratio) ** (1 / (others + 1))
+    steps = np.append(1 / count, ratio ** -np.arange(1.0, others + 1))
+    shares = np.arange(count) * steps[:, None] + rng.random((len(bounds), 1))
+    return low + (high - low) * (shares - np.floor(shares)).T
+
+
+def even(term: Term, bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
+    """About `count` lattice points for a term, at the same places on each of its faces."""
+    if term.points is not None:
+        return term.points
+    if not term.faces:
+        return lattice(bounds, count, rng)
+    axis = term.faces[0].axis
+    along = [ends for other, ends in enumerate(bounds) if other != axis]
+    places = lattice(along, max(1, count // len(term.faces)), rng) if along else np.empty((1, 0))
+    sides = [np.insert(places, axis, bounds[axis][end], axis=1) for _, end in term.faces]
+    return np.stack(sides, axis=1).reshape(-1, len(bounds))
 
 
 def draw(

@@ -29,7 +29,7 @@ _PLOTS = {
     "sweep": plots.sweep,
     "methods": plots.methods,
 }
-_STAR = "A star marks runs that did not report success, judged by their loss on fresh points."
+_STAR = "A star marks runs that did not report success, judged by their estimated error."
 _QUICK = "Quick mode has a fifth of the steps and small networks, so it tests no published figure."
 
 
@@ -58,7 +58,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     quick, seeds = arguments.quick, arguments.seeds
     plan = Plan(quick, (1 if quick else 3) if seeds is None else seeds)
-    root = (arguments.out or Path("results", "reproduce" + "-quick" * quick)).expanduser()
+    root = (
+        arguments.out or Path("results", "reproduce-quick" if quick else "reproduce")
+    ).expanduser()
     parts = {
         part: {key: [Run(root, s) for s in runs] for key, runs in plan.cells(part).items()}
         for part in arguments.only
@@ -68,7 +70,7 @@ def run(arguments: argparse.Namespace) -> int:
     console = Console(highlight=False, markup=False, emoji=False)
     with folders.locked(root, wait=True):
         for part, cells in parts.items():
-            found, notes = _TABLES[part](cells), [_STAR] + [_QUICK] * quick
+            found, notes = _TABLES[part](cells), [_STAR, _QUICK] if quick else [_STAR]
             console.print(found.title, style="bold")
             console.print(table(found.headings, found.rows))
             with whole_file(root / f"{part}.md") as file:

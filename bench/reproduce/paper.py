@@ -23,6 +23,9 @@ RECIPE: Settings = {
     "adam": 500,
     "method": "l-bfgs",
     "iterations": 3500,
+    "memory": 50,
+    "balance": False,
+    "march": False,
     "redraw": 0,
 }
 

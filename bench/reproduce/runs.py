@@ -38,7 +38,7 @@ class Run:
         with folders.locked(self.folder, wait):
             checkpoint = self.folder / folders.CHECKPOINT
             if not self.is_finished:
-                result = problems.train(self.problem, checkpoint=checkpoint, **vars(self.recipe))
+                result = problems.train(self.problem, checkpoint=checkpoint, **self.recipe.plain())
                 summary = report.summary(self.problem, result)
                 folders.write(self.folder, self.problem, result, summary)
             checkpoint.unlink(missing_ok=True)  # It holds the matrix: 0.6 GB for 8×40.

@@ -82,8 +82,10 @@ def _grid(title: str, cells: Finished, published: Callable[[int, int], float] | 
         if published:
             ratios = (published(down, a) / median_error(cells[OURS, down, a]) for a in acrosses)
             block.insert(0, ["published", *(f"{published(down, a):.2e}" for a in acrosses)])
-            block.append(["published ÷ ours", *(f"{r:,.{int(r < 10)}f}" for r in ratios)])
-        rows += [[f"{down:,}" * (line is block[0]), *line] for line in block]
+            block.append(
+                ["published ÷ ours", *(f"{r:.1f}" if r < 10 else f"{r:,.0f}" for r in ratios)]
+            )
+        rows += [[f"{down:,}" if line is block[0] else "", *line] for line in block]
     return Table(title, ["", "", *map(str, acrosses)], rows)
 
 
@@ -92,7 +94,7 @@ def _cell(runs: list[Run] | None, quantity: str = "modulus") -> str:
     if not runs:
         return ""
     failures = sum(not run.summary["success"] for run in runs)
-    return f"{median_error(runs, quantity):.1e}" + "*" * (2 * failures > len(runs))
+    return f"{median_error(runs, quantity):.1e}" + ("*" if 2 * failures > len(runs) else "")
 
 
 def _errors(runs: list[Run]) -> list[str]:

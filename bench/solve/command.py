@@ -12,7 +12,8 @@ from bench.reproduce import paper
 from bench.solve import folder as folders
 from bench.solve import report
 from bench.solve.progress import progress
-from problems.training import AnotherRun, Recipe, recipe
+from problems.training import AnotherRun, recipe
+from problems.training.front import Run
 from qnopt import METHODS
 
 PRESETS = {"headline": paper.HEADLINE | paper.OUR_HEADLINE, "paper": paper.HEADLINE | paper.RECIPE}
@@ -24,7 +25,7 @@ _PROBLEM_OPTIONS = {
     "boundary_points": (int, "points on all other faces together"),
     "seed": (int, "for the first weights and all points"),
     "activation": (str, "tanh or sine"),
-    "conditions": (str, "penalty, or trial to hold them by construction"),
+    "conditions": (str, "mixed: exact periodicity and penalties; penalty; trial: all exact"),
     "slopes": (bool, "the IPINN: a trained slope for each neuron, and slope recovery"),
     "slope_weight": (float, "the weight of slope recovery"),
 }
@@ -34,12 +35,14 @@ _RECIPE_OPTIONS = {
     "evaluations": (int, "stop sooner, after this many losses and gradients"),
     "adam": (int, "Adam steps to make first"),
     "adam_rate": (float, "Adam's learning rate"),
-    "redraw": (int, "steps between draws of the points; 0 keeps them fixed"),
-    "focus": (float, "the share of redrawn points that follow the residual"),
+    "balance": (bool, "free the fields and the terms of the loss of their units"),
+    "march": (bool, "begin with the early times, where the terms are balanced"),
+    "redraw": (int, "draw the points on a fixed clock, not as needed; 0 keeps them fixed"),
+    "focus": (float, "the share of redrawn points that follow the misfits"),
     "doubling": (int, "steps in which the redrawn points double in number, up to 16 times"),
     "line_search": (str, "strong-wolfe, wolfe or exact"),
-    "memory": (int, "pairs kept by l-bfgs"),
-    "tolerance": (float, "success needs fresh mean squares below this share of their scales"),
+    "memory": (int, "the budget of a method with limited memory"),
+    "tolerance": (float, "success needs an estimated relative error below this"),
 }
 
 
@@ -79,14 +82,16 @@ def run(arguments: argparse.Namespace) -> int:
     problem = problems.get(
         arguments.equation, **{f.name: chosen.get(f.name) for f in fields(problems.Settings)}
     )
-    how = recipe.read(problem, {name: chosen.get(name) for name in recipe.NAMES})
-    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
-    report.introduce(console, problem, how)
+    settings = {name: chosen.get(name) for name in recipe.NAMES}
+    recipe.read(problem, settings)  # Bad settings are refused before any folder is made.
 
     for folder in folders.candidates(arguments.out, problem.name):
         try:
             with folders.claimed(folder, arguments.overwrite):
-                return _solve(console, problem, how, folder, not arguments.no_figures)
+                run = Run(problem, settings, folder / folders.CHECKPOINT, arguments.overwrite)
+                if arguments.overwrite:  # Only now, when nothing can refuse the new run.
+                    folders.clear(folder)
+                return _solve(problem, run, folder, not arguments.no_figures)
         except AnotherRun as error:
             if arguments.out:
                 advice = "Give another --out, or --overwrite once that run is over and not wanted."
@@ -94,13 +99,13 @@ def run(arguments: argparse.Namespace) -> int:
     raise AssertionError("the default folders never run out")
 
 
-def _solve(
-    console: Console, problem: problems.Problem, how: Recipe, folder: Path, draw: bool
-) -> int:
+def _solve(problem: problems.Problem, run: Run, folder: Path, draw: bool) -> int:
+    console = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+    report.introduce(console, problem, run.recipe)
     checkpoint = folder / folders.CHECKPOINT
     try:
-        with progress(console, folder, how.adam + how.iterations) as show:
-            result = problems.train(problem, checkpoint=checkpoint, callback=show, **vars(how))
+        with progress(console, folder, run.recipe.adam + run.recipe.iterations) as show:
+            result = run.finish(show)
     except KeyboardInterrupt:
         if checkpoint.exists():
             console.print(f"The run is saved in {folder}. The same command goes on from there.")

@@ -24,7 +24,7 @@ def candidates(given: Path | None, name: str) -> Iterator[Path]:
         yield given.expanduser()
         return
     for number in itertools.count(1):
-        yield Path("results", name + f"-{number}" * (number > 1))
+        yield Path("results", f"{name}-{number}" if number > 1 else name)
 
 
 def contents(folder: Path) -> list[str]:
@@ -49,12 +49,14 @@ def claimed(folder: Path, overwrite: bool) -> Iterator[None]:
     """Whether a checkpoint there is this run's is for `train` to say."""
     with locked(folder):
         found = contents(folder)
-        if overwrite:
-            for name in found:
-                (folder / name).unlink()
-        elif found and CHECKPOINT not in found:
+        if found and CHECKPOINT not in found and not overwrite:
             raise AnotherRun(f"{folder} holds {found[0]}, but no checkpoint to go on from")
         yield
+
+
+def clear(folder: Path) -> None:
+    for name in contents(folder):
+        (folder / name).unlink()
 
 
 def write(folder: Path, problem: Problem, result: Result, summary: dict[str, Any]) -> None:

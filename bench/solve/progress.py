@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
-from problems.training.saving import Row
+from problems.training.front import Row
 
 
 @contextmanager
@@ -40,4 +40,6 @@ def _line(row: Row, total: int) -> str:
     errors = [value for name, value in row.items() if name.startswith("error ")]
     step = f"{row['step']:{len(f'{total:,}')},.0f}/{total:,}"
     line = f"{step} {row['seconds']:4.0f} s  loss {row['loss']:.1e}"
+    if row["horizon"] < 1:
+        return f"{line}  {row['horizon']:.0%} of the time span"
     return line + (f"  error {max(errors):.1e}" if errors else "")

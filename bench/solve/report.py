@@ -19,12 +19,15 @@ TIMES = 6  # In the table of values.
 
 def introduce(console: Console, problem: Problem, recipe: Recipe) -> None:
     settings = problem.settings
-    drawn = f"redrawn every {recipe.redraw:,} steps" if recipe.redraw else "fixed"
-    adam = f"{recipe.adam:,} Adam steps, then " * bool(recipe.adam)
+    drawn = {None: "redrawn as needed", 0: "fixed"}.get(
+        recipe.redraw, f"redrawn every {recipe.redraw} steps"
+    )
+    adam = f"{recipe.adam:,} Adam steps, then " if recipe.adam else ""
+    slopes = " with slopes" if settings["slopes"] else ""
     console.print(problem.equation.title or problem.name, style="bold")
     console.print(
         f"Network: {settings['layers']}×{settings['width']} {settings['activation']}"
-        f"{' with slopes' * settings['slopes']}, {len(problem.x0):,} parameters, "
+        f"{slopes}, {len(problem.x0):,} parameters, "
         f"seed {settings['seed']}. Points: {settings['points']:,}, {drawn}.\n"
         f"Training: {adam}{recipe.iterations:,} iterations of {recipe.method.name}."
     )
@@ -48,17 +51,19 @@ def conclude(console: Console, problem: Problem, found: dict[str, Any]) -> None:
     steps = found["adam_steps"] + found["iterations"]
     console.print(
         f"{'Solved in' if found['success'] else 'NOT SOLVED after'} {found['seconds']:.1f} s: "
-        f"{steps:,} steps, {found['evaluations']:,} evaluations, loss {found['loss']:.1e}.",
+        f"{steps:,} steps, {found['evaluations']:,} evaluations.",
         style="bold green" if found["success"] else "bold red",
     )
     console.print(found["message"], soft_wrap=False)
-    if errors := found["errors"]:
-        headings = ["", "relative L2 error", *["paper", "paper ÷ ours"] * bool(found["published"])]
-        rows = (
-            [name, f"{error:.2e}", *_beside(error, found["published"].get(name))]
-            for name, error in errors.items()
-        )
-        console.print(table(headings, rows))
+    errors, estimates, published = found["errors"], found["estimated_errors"], found["published"]
+    columns = {"estimated error": estimates, "true error": errors, "paper": published}
+    shown = {title: {k: f"{v:.2e}" for k, v in c.items()} for title, c in columns.items() if c}
+    if errors and published:
+        shown["paper ÷ ours"] = {
+            k: _ratio(published[k], errors[k]) for k in published if errors.get(k)
+        }
+    rows = ([name, *(c.get(name, "") for c in shown.values())] for name in estimates | errors)
+    console.print(table(["relative L2", *shown], rows))
     if unknowns := found["unknowns"]:
         console.print(table(["unknown", "fitted"], ([k, f"{v:.8g}"] for k, v in unknowns.items())))
     if values := found["values"]:
@@ -75,11 +80,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> Table:
     return shown
 
 
-def _beside(error: float, published: float | None) -> list[str]:
-    if not (published and error):
-        return []
+def _ratio(published: float, error: float) -> str:
     ratio = published / error
-    return [f"{published:.2e}", f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}"]
+    return f"{ratio:,.0f}" if ratio >= 10 else f"{ratio:.2g}"
 
 
 def _values(problem: Problem, x: Array) -> list[dict[str, Any]]:

@@ -30,6 +30,6 @@ equation = Equation(
     conditions=[Initial(u=lambda x: -np.sin(np.pi * x)), Dirichlet("x", u=0)],
     exact=cole_hopf,
     grid=(1024, 101),
-    defaults={"points": 8000, "conditions": "trial"},
-    training={"iterations": 20_000, "redraw": 500},
+    defaults={"points": 8000},
+    training={"iterations": 20_000},
 )

@@ -32,6 +32,8 @@ class Network:
     activation: str = "tanh"
     slopes: bool = False
     periodic: frozenset[int] = frozenset()  # Axes that enter as a cosine and a sine.
+    # For a periodic axis, the axis of time and the speed at which its features move.
+    drift: tuple[tuple[int, int, float], ...] = ()
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
@@ -47,7 +49,11 @@ class Network:
 
     def features(self, coordinates: Sequence[Any], library: Any = np) -> list[Any]:
         """The first layer's inputs, each within [-1, 1]."""
-        found = []
+        found, coordinates = [], list(coordinates)
+        for axis, time, speed in self.drift:
+            coordinates[axis] = coordinates[axis] - speed * (
+                coordinates[time] - self.bounds[time][0]
+            )
         for axis, (value, (low, high)) in enumerate(zip(coordinates, self.bounds, strict=True)):
             scaled = (value - (low + high) / 2) * (2 / (high - low))
             angle = np.pi * scaled

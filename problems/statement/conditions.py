@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import autograd.numpy as anp
@@ -35,10 +36,13 @@ class Term:
     points: Array | None = None  # For "data"; the others' points are drawn.
 
     def times(self, factors: Sequence[Any]) -> "Term":
-        """The term with each misfit multiplied by a number, or by one for each point."""
+        """The term with each misfit multiplied by a number, or by one for each point.
+
+        A single factor serves for all misfits.
+        """
 
         def misfits(values: Mapping[str, Any]) -> list[Any]:
-            return [a * b for a, b in zip(self.misfits(values), factors, strict=True)]
+            return [a * b for a, b in zip(self.misfits(values), cycle(factors))]
 
         return replace(self, misfits=misfits)
 

@@ -1,102 +1,136 @@
-"""A training run, a step at a time: Adam, then a quasi-Newton method, in rounds of new points."""
+"""The trainer as a `Solver`: Adam, then a quasi-Newton method, in rounds of new points."""
 
-import math
-from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+from problems.arrays import Array
+from problems.network.units import no_units
 from problems.problem import Problem
-from problems.training import drawing
+from problems.training import marching, rounds
 from problems.training.recipe import Recipe
-from qnopt.adam import Adam
+from problems.training.state import TrainingState
+from qnopt.adam import AdamSolver, AdamState
+from qnopt.driver.budget import Budget
+from qnopt.driver.stopping import Reason, Stop
+from qnopt.interrupts import uninterrupted
 from qnopt.linesearch.searches import Search
 from qnopt.objective.counted import Objective
 from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
-from qnopt.quasi_newton.state import State
 from qnopt.quasi_newton.stores import first_store
 
+STEPS_PER_CHECK = 20  # A check costs a third of an evaluation.
+MOST_GAP = 2  # Beyond it, half of the loss that is left is where the optimizer cannot see it.
 STOPS_TO_END = 3  # An optimizer that can do no more on one set of points may on the next.
 
 
-@dataclass
-class Position:
-    """Where a run stands, besides its vectors."""
-
-    round: int = 0
-    round_began: int = 0  # At this step.
-    stops: int = 0  # Successive rounds that the optimizer ended by itself.
-    halt: str = ""  # Why it ended this one, if it has.
-    loss: float = math.nan
-    fresh_residual: float = math.nan  # When the points were last drawn.
-    seconds: float = 0.0
-
-
 class Trainer:
-    """Call `step` until `ending` gives a reason. Nothing here reads the exact solution."""
+    """A `qnopt.driver.solver.Solver`. Nothing here reads the exact solution."""
+
+    state: TrainingState
 
     def __init__(self, problem: Problem, recipe: Recipe) -> None:
-        self.problem = self.current = problem
-        self.recipe, self.x = recipe, problem.x0
-        self.position, self.adam = Position(), Adam(recipe.adam_rate)
-        self.objective = Objective(lambda x: self.current.value_and_grad(x))
-        store = partial(first_store, recipe.method, len(self.x), recipe.memory)
+        self.problem, self.recipe = problem, recipe
+        self.units = problem.units if recipe.balance else no_units(problem.x0)
+        self.budget = Budget(recipe.evaluations or float("inf"))
+        self._objective = Objective(self._value_and_grad, self.budget)
+        self._adam = AdamSolver(self._objective, recipe.adam_rate)
+        store = partial(first_store, recipe.method, len(problem.x0), recipe.memory)
+        store()  # A matrix that is too large for the memory is refused before any work.
         settings = Settings(recipe.method, store, Search(recipe.line_search))
-        self._engine = QuasiNewtonSolver(self.objective, settings)
-        self.state: State | None = None  # Until the quasi-Newton method starts.
+        self._quasi_newton = QuasiNewtonSolver(self._objective, settings)
 
-    @property
-    def iterations(self) -> int:
-        return self.state.nit if self.state else 0
+    def start(self, x: Array) -> Stop | None:
+        """Begin at the optimizer's variables x, usually `units.start`."""
+        parameters = self.units.parameters(x)
+        self._use(rounds.first_round(self.problem, self.recipe, parameters))
+        solver = self._adam if self.recipe.adam else self._quasi_newton
+        stop = solver.start(x)
+        state = TrainingState(solver.state, self.units, self._round, parameters)
+        return self._commit(state, solver, stop)
 
-    @property
-    def steps(self) -> int:
-        return self.adam.steps + self.iterations
+    def resume(self, state: TrainingState) -> Stop | None:
+        self.state, self.units = state, state.units
+        self._use(state.round)
+        self.budget.nfev = self.budget.njev = state.evaluations
+        self._solver(state).resume(state.optimizer)
+        return self._ending()
 
-    def ending(self) -> str:
-        """Why the run is over, or nothing while it is not."""
-        recipe, position = self.recipe, self.position
-        if position.stops >= (STOPS_TO_END if recipe.redraw else 1):
-            return f"The optimizer stopped after {self.iterations:,} iterations. {position.halt}"
-        if self.steps >= recipe.adam + recipe.iterations:
-            return f"The budget of {recipe.iterations:,} iterations is spent."
-        if recipe.evaluations and self.objective.budget.nfev >= recipe.evaluations:
-            return f"The budget of {recipe.evaluations:,} evaluations is spent."
-        return ""
-
-    def step(self) -> None:
-        position = self.position
-        if position.halt or 0 < self.recipe.redraw <= self.steps - position.round_began:
-            self._redraw()
-        if self.adam.steps < self.recipe.adam:
-            point = self.objective(self.x)
-            if not point.finite:
-                raise ValueError(
-                    f"the loss is not finite at Adam's step {self.steps:,}: lower adam_rate"
+    def step(self) -> Stop | None:
+        with uninterrupted():  # A step may commit several states, of which only the last is whole.
+            if self._needs_new_round() and (stop := self._begin_round()):
+                return stop
+            state = self.state
+            if isinstance(state.optimizer, AdamState) and state.nit == self.recipe.adam:
+                self._objective.cache.clear()  # A resumed run counts the same evaluations.
+                stop = self._quasi_newton.start(state.optimizer.point.x)
+                return self._commit(
+                    state._replace(earlier_steps=state.nit), self._quasi_newton, stop
                 )
-            self.x, position.loss = self.adam.step(self.x, point.g), point.f
-            return
-        stop = (self.state is None and self._engine.start(self.x)) or self._engine.step()
-        self.state = self._engine.state
-        self.x, position.loss = self.state.point.x, self.state.point.f
-        if stop:
-            position.halt, position.stops = stop.message, position.stops + 1
+            solver = self._solver(state)
+            stop = solver.step()
+            if stop and solver is self._adam:
+                raise ValueError(f"{stop.message} Choose a lower adam_rate")
+            return self._commit(state.with_snapshot(), solver, stop)
 
-    def take_up(self, state: State) -> None:
-        """Go on from a saved state of the optimizer."""
-        self.state = state
-        self._engine.resume(state)
+    def _needs_new_round(self) -> bool:
+        state, recipe = self.state, self.recipe
+        step, current = state.nit, state.round
+        if state.halt:
+            return True
+        if recipe.redraw:
+            return step - current.began >= recipe.redraw
+        if step == current.began or step % STEPS_PER_CHECK:
+            return False
+        # The balance and the focus are out of date once the run has doubled in length.
+        is_outdated = step >= max(2 * current.began, rounds.FIRST_BALANCING)
+        if recipe.redraw == 0:
+            return is_outdated and recipe.balance
+        loss = state.optimizer.point.f
+        if is_outdated or marching.is_due(current.horizon, loss, step):
+            return True
+        return not current.gap(state.x, loss) <= MOST_GAP
 
-    def _redraw(self) -> None:
-        position = self.position
-        position.stops *= bool(position.halt)
-        position.round, position.round_began, position.halt = position.round + 1, self.steps, ""
-        count = self.recipe.points(self.problem.settings["points"], self.steps)
-        inside, position.fresh_residual = drawing.interior(
-            self.problem, self.x, position.round, count, self.recipe.focus
+    def _begin_round(self) -> Stop | None:
+        state, x = self.state, self.state.x
+        following, chosen, best = rounds.next_round(
+            state.round, self.recipe, state.nit, x, state.best, state.snapshots
         )
-        self.current = drawing.for_round(self.problem, position.round, inside)
-        self.objective.cache.clear()
-        if self.state and self._engine.carry_over(self.state, self.x):
-            raise ValueError(
-                f"the loss or its gradient is not finite on the points drawn at step {self.steps:,}"
-                ": the residual and the conditions must be defined on the whole domain"
-            )
+        self._use(following)
+        solver, has_diverged = self._solver(state), chosen is not x
+        z = self.units.variables(chosen) if has_diverged else state.optimizer.point.x
+        if has_diverged and state.has_diverged and solver is self._quasi_newton:
+            # Twice in a row: the curvature itself leads there.
+            state, stop = state._replace(earlier_steps=state.nit), solver.start(z)
+        else:
+            stop = solver.carry_over(state.optimizer, z)
+        stops = state.stops if state.halt and following.horizon == state.round.horizon else 0
+        state = state._replace(
+            round=following, best=best, has_diverged=has_diverged, stops=stops, halt=""
+        )
+        return self._commit(state, solver, stop)
+
+    def _commit(self, state: TrainingState, solver: Any, stop: Stop | None) -> Stop | None:
+        state = state._replace(optimizer=solver.state, evaluations=self.budget.nfev)
+        if stop:
+            state = state._replace(halt=stop.message, stops=state.stops + 1)
+        self.state = state
+        return self._ending()
+
+    def _ending(self) -> Stop | None:
+        state = self.state
+        if state.stops < (1 if self.recipe.redraw == 0 else STOPS_TO_END):
+            return None
+        return Stop(
+            Reason.STALLED, f"The optimizer stopped after {state.nit:,} steps. {state.halt}"
+        )
+
+    def _solver(self, state: TrainingState) -> Any:
+        return self._adam if isinstance(state.optimizer, AdamState) else self._quasi_newton
+
+    def _use(self, current: rounds.Round) -> None:
+        self._round = current
+        self._objective.cache.clear()
+
+    def _value_and_grad(self, z: Array) -> tuple[float, Array]:
+        value, gradient = self._round.loss.value_and_grad(self.units.parameters(z))
+        return value, gradient * self.units.unit

@@ -1,69 +1,121 @@
-"""Whether a trained network solves its equation, judged without the exact solution."""
+"""Which parameters a run returns, and how wrong they are, judged without the exact solution."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from problems import scales
 from problems.arrays import Array
 from problems.problem import Problem
-from problems.training import drawing
+from problems.training import balance, drawing, rounds
+from problems.training.state import TrainingState
 
-MOST_GAP = 100  # Between mean squares, so the residual itself may be ten times larger.
-ROUNDING = 1e-24  # A share of a mean square's scale below which a gap says nothing.
-SCALE_POINTS, NUDGE = 4096, 1e-6
+OVERFITTED = 100  # A ratio of mean squares, so the misfits themselves are ten times larger.
+PROBES = 4096  # Points at which solutions are compared.
+# A misfit that is 1% of its terms has not been seen with an error below about 0.1%.
+LEAST_AMPLIFICATION = 0.1
+LEAST_SIZE = 0.01  # As a share of its spread, so that a field that is zero has a relative error.
+# A large offset makes any relative error small. So the error must also be within this many
+# tolerances of the field's variation.
+VARIATION_ALLOWANCE = 30
 
 
 class Verdict(NamedTuple):
+    x: Array
     reason: str
     message: str
+    estimated_errors: dict[str, float]
     training: dict[str, float]
     fresh: dict[str, float]
 
 
-def judge(problem: Problem, trained_on: Problem, x: Array, tolerance: float) -> Verdict:
-    """The residual, and the conditions together, must each be small on points not trained on."""
-    judging = drawing.for_judging(problem)
-    training, fresh = trained_on.loss_parts(x), judging.loss_parts(x)
+def judge(state: TrainingState, tolerance: float, keep_last: bool) -> Verdict:
+    problem, x = state.round.problem, state.x
+    points = drawing.for_judging(problem)
+    inside = problem.sample(PROBES, 0)
+    if not keep_last:
+        weights = balance.weights(problem, state.best, inside)
+        x = rounds.least_loss(problem, [x, state.best, *state.snapshots], points, weights)
+    training = state.round.training.loss(problem).loss_parts(x)
+    fresh = drawing.evenly_weighted(points).loss(problem).loss_parts(x)
     if not math.isfinite(sum(fresh.values())):
-        return Verdict("not-finite", "The loss on fresh points is not finite.", training, fresh)
+        message = "The loss on fresh points is not finite. Check where the residual is defined."
+        unknown = dict.fromkeys(problem.equation.fields, math.inf)
+        return Verdict(x, "not-finite", message, unknown, training, fresh)
 
-    first, points = judging.loss_parts(problem.x0), judging.points["residual"][:SCALE_POINTS]
-    # Measurements are left out: they cannot be redrawn, and their noise cannot be fitted.
-    conditions = [term.name for term in problem.terms if term.kind not in ("interior", "data")]
-    for title, names, size in (
-        ("residual", ["residual"], _size_of_terms(problem, x, points)),
-        ("misfit of the conditions", conditions, np.mean(problem.predict(x, points) ** 2)),
-    ):
-        known, new, start = (
-            sum(map(parts.__getitem__, names)) for parts in (training, fresh, first)
-        )
-        scale, finding = max(start, size), f"The mean squared {title} is {new:.2g} on fresh points"
-        if new > max(MOST_GAP * known, ROUNDING * scale):
-            message = (
-                f"{finding} but {known:.2g} on the training points, so the network may be wrong "
-                "between them. Use more points, or redraw them more often."
+    others = [other for other in (*state.snapshots, state.x) if not np.array_equal(other, x)]
+    fields = problem.predict(x, inside).T
+    least = LEAST_SIZE * scales.measure(problem.equation).spreads
+    sizes = np.maximum(np.sqrt(scales.mean_square(fields)), least)
+    variations = np.maximum(fields.std(axis=1), least)
+    errors = _absolute_errors(problem, x, others, points, inside, variations)
+    estimated = dict(zip(problem.equation.fields, (errors / sizes).tolist(), strict=True))
+
+    worst, of_variation = max(estimated.values()), (errors / variations).max()
+    finding = f"The relative error is estimated at {worst:.1e}"
+    if worst <= tolerance and of_variation <= VARIATION_ALLOWANCE * tolerance:
+        return Verdict(x, "solved", f"{finding}.", estimated, training, fresh)
+    if worst <= tolerance:
+        finding += f", but that is {of_variation:.1e} of the solution's variation."
+    else:
+        finding += f", above the tolerance of {tolerance:g}."
+    reason, advice = _diagnosis(state, training, fresh)
+    return Verdict(x, reason, f"{finding} {advice}", estimated, training, fresh)
+
+
+def _absolute_errors(
+    problem: Problem,
+    x: Array,
+    others: Sequence[Array],
+    points: drawing.Points,
+    inside: Array,
+    variations: Array,
+) -> Array:
+    """For each field, the misfits' norm times the equation's amplification of misfits.
+
+    The error e and the misfits r are related by the linearised equation L e = r. So are the
+    differences Δu and Δr between two networks, and each earlier network gives a sample ‖Δu‖/‖Δr‖
+    of ‖L⁻¹‖ in a direction like that of the error. The largest sample is taken.
+    """
+    weights = balance.weights(problem, x, inside)
+
+    def misfits(parameters: Array) -> list[np.ndarray]:
+        return [
+            np.sqrt(weights[term.name][:, None] / len(points[term.name]))
+            * problem.misfits(parameters, term, points[term.name])
+            for term in problem.terms
+        ]
+
+    def norm(arrays: Sequence[np.ndarray]) -> float:
+        return math.sqrt(sum(np.sum(np.abs(array) ** 2) for array in arrays))
+
+    own, fields = misfits(x), problem.predict(x, inside)
+    amplification = LEAST_AMPLIFICATION * variations
+    for other in others:
+        change = norm([a - b for a, b in zip(misfits(other), own, strict=True)])
+        if 0 < change < math.inf:
+            moved = np.sqrt(scales.mean_square((problem.predict(other, inside) - fields).T))
+            amplification = np.maximum(amplification, moved / change)
+    # What is left of the measurements' misfit is their noise, which no solution could remove.
+    exact_terms = [r for r, term in zip(own, problem.terms, strict=True) if term.kind != "data"]
+    return amplification * norm(exact_terms)
+
+
+def _diagnosis(
+    state: TrainingState, training: dict[str, float], fresh: dict[str, float]
+) -> tuple[str, str]:
+    if (horizon := state.round.horizon) < 1:
+        advice = f"Training has reached only {horizon:.0%} of the time span: use more iterations."
+        return "unconverged", advice
+    for name, known in training.items():
+        if fresh[name] > OVERFITTED * known > 0:
+            return "overfitted", (
+                f"The loss of {name!r} is {fresh[name]:.2g} on fresh points but {known:.2g} on the "
+                "training points. Use more points, and let them be redrawn."
             )
-            return Verdict("overfitted", message, training, fresh)
-        if new > tolerance * scale:
-            message = (
-                f"{finding}, more than the tolerance {tolerance:g} times its scale {scale:.2g}. "
-                "Use more iterations or a larger network."
-            )
-            return Verdict("unconverged", message, training, fresh)
-    message = (
-        f"The mean squared residual is {fresh['residual']:.2g} on fresh points "
-        f"and {training['residual']:.2g} on the training points."
+    return "unconverged", (
+        "Use more iterations. If the loss has stopped falling, use a larger network, and check "
+        "that the conditions agree and determine one solution."
     )
-    return Verdict("solved", message, training, fresh)
-
-
-def _size_of_terms(problem: Problem, x: Array, points: Array) -> float:
-    """The mean square of the terms that should cancel: Σ (d ∂r/∂d)² over the derivatives d."""
-    term = problem.terms[0]
-    values = dict(problem.model.values(x, points, term.needs))
-    residual, size = np.array(term.misfits(values)), 0.0
-    for name in filter(problem.equation.names.derivative, term.needs):
-        nudged = np.array(term.misfits(values | {name: (1 + NUDGE) * values[name]}))
-        size += np.sum(np.abs((nudged - residual) / NUDGE) ** 2) / len(points)
-    return size

@@ -13,7 +13,7 @@ equation = problems.Equation(
     conditions=[problems.Initial(u=lambda x: np.sin(np.pi * x)), problems.Dirichlet("x", u=0)],
     exact=lambda x, t: np.sin(np.pi * x) * np.exp(-0.1 * np.pi**2 * t),
     defaults={"layers": 2, "width": 8, "points": 200},
-    training={"iterations": 400, "redraw": 50},
+    training={"iterations": 400},
 )
 """
 

@@ -1,17 +1,21 @@
 import os
+import shutil
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import problems
-from problems.training import AnotherRun, trainer
+from bench.cli import main
+from bench.solve import folder as folders
+from problems.training import AnotherRun, checkpoints, rounds
 
 
 @pytest.mark.parametrize("method", [None, "l-bfgs"])
-@pytest.mark.parametrize("step", [0, 20, 60, 100, 140])
+@pytest.mark.parametrize("step", [0, 20, 60, 100, 240])
 def test_a_resumed_run_equals_an_unbroken_one(heat, tmp_path, interrupt_at, method, step):
-    recipe, path = {"adam": 60, "iterations": 120, "method": method}, tmp_path / "run.npz"
+    recipe, path = {"adam": 60, "iterations": 220, "method": method}, tmp_path / "run.npz"
     with pytest.raises(KeyboardInterrupt):
         problems.train(heat, checkpoint=path, callback=interrupt_at(step), **recipe)
     rows = []
@@ -25,15 +29,15 @@ def test_a_resumed_run_equals_an_unbroken_one(heat, tmp_path, interrupt_at, meth
 
 
 def test_ctrl_c_in_the_middle_of_a_redraw_loses_nothing(heat, tmp_path, monkeypatch):
-    for_round, path = trainer.drawing.for_round, tmp_path / "run.npz"
+    next_round, path = rounds.next_round, tmp_path / "run.npz"
 
     def interrupted(*arguments):
         os.kill(os.getpid(), signal.SIGINT)
-        return for_round(*arguments)
+        return next_round(*arguments)
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(trainer.drawing, "for_round", interrupted)
+        patch.setattr(rounds, "next_round", interrupted)
         problems.train(heat, checkpoint=path)
     signal.signal(signal.SIGINT, handler)
     assert np.array_equal(problems.train(heat, checkpoint=path).x, problems.train(heat).x)
@@ -81,6 +85,50 @@ def test_damaged_and_newer_checkpoints_are_refused(heat, tmp_path, rewrite):
     path.write_bytes(path.read_bytes()[:1000])
     with pytest.raises(ValueError, match="damaged"):
         problems.train(heat, checkpoint=path)
+
+
+def test_a_checkpoint_that_lacks_an_entry_is_refused(heat, tmp_path):
+    path = tmp_path / "run.npz"
+    problems.train(heat, checkpoint=path, iterations=5)
+    with np.load(path) as archive:
+        np.savez(tmp_path / "less.npz", **{k: archive[k] for k in archive if k != "horizon"})
+    with pytest.raises(ValueError, match="lacks 'horizon'"):
+        problems.train(heat, checkpoint=tmp_path / "less.npz")
+
+
+@pytest.fixture
+def released(tmp_path):
+    """qnopt 0.1.0 solved Burgers' equation for 40 iterations, and was then stopped at 60 of 100."""
+    return Path(shutil.copytree(Path(__file__).parent / "stored", tmp_path / "run"))
+
+
+def test_a_released_runs_files_are_read_as_they_were_written(released):
+    problem, x = problems.load_weights(released / "weights.npz")
+    assert np.array_equal(x, np.load(released / "weights.npz")["x"])
+    assert problem.errors(x) == pytest.approx(folders.read_summary(released)["errors"], rel=1e-12)
+
+    problem = problems.get("burgers", layers=1, width=6, points=100)
+    _, state, records = checkpoints.load(released / "checkpoint.npz", problem, {"redraw": 30})
+    written = np.load(released / "checkpoint.npz")
+    assert np.array_equal(state.x, written["x"])
+    assert np.array_equal(
+        np.triu(state.optimizer.inverse_hessian.todense()), np.triu(written["curvature.matrix"])
+    )
+    assert [record[-1] for record in records] == written["history"][:, 2].tolist()
+    assert problem.settings["conditions"] == "trial"  # The default of that release.
+
+
+def test_a_released_run_goes_on_under_the_same_call(released):
+    words = f"solve burgers --layers 1 --width 6 --points 100 --no-figures --out {released}".split()
+    before = (released / "checkpoint.npz").read_bytes()
+    assert main([*words, "--redraw", "30", "--conditions", "penalty"]) == main(words) == 2
+    assert (released / "checkpoint.npz").read_bytes() == before
+    for iterations in 100, 120:  # The second time, the file has today's format.
+        assert main([*words, "--redraw", "30", "--iterations", str(iterations)]) == 1
+        result = folders.read_summary(released)
+        assert (result["iterations"], result["settings"]["balance"]) == (iterations, False)
+    assert folders.read_history(released)["loss"][3] == pytest.approx(0.33449223)
+    assert (released / "step-40/weights.npz").exists()
 
 
 def test_weights_bring_back_their_problem(tmp_path):

@@ -41,6 +41,8 @@ def test_a_users_file_is_solved_reported_and_drawn(heat_file, capsys):
     assert result["loss"] == pytest.approx(sum(result["loss_parts"].values()))
     assert result["settings"]["iterations"] == folders.read_history(folder)["step"][-1] == 400
     assert f"{result['errors']['u']:.2e}" in printed.out
+    assert f"{result['estimated_errors']['u']:.2e}" in printed.out
+    assert "Solved" in printed.out and "budget" not in printed.out
     assert "200/400" in printed.err
     for name in figures.NAMES:
         assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -53,6 +55,12 @@ def test_an_unsolved_run_says_so_beside_the_papers_errors(capsys):
     assert "NOT SOLVED" in printed and "2.27e-02" in printed
     assert set(result["errors"]) == {"u", "v", "modulus"}
     assert (result["settings"]["method"], result["settings"]["slopes"]) == ("l-bfgs", True)
+
+
+def test_a_syntax_error_is_named_without_a_traceback(tmp_path, capsys):
+    (tmp_path / "typo.py").write_text("import problems\nequation = (")
+    assert solve("typo.py") == 2
+    assert "typo.py, line 2" in capsys.readouterr().err
 
 
 def test_kp_has_a_table_of_values_at_several_times():
@@ -81,6 +89,7 @@ def test_a_named_folder_changes_hands_only_when_told(heat_file, capsys):
     assert solve(*words, "--width", 5) == 2
     assert "width = 8, not 5" in capsys.readouterr().err
     assert solve(*words, "--overwrite", "--method", "newton") == 2
+    assert solve(*words, "--overwrite", "--method", "bfgs", "--layers", 9, "--width", 400) == 2
     assert files_in("out") == before
 
     Path("out/checkpoint.npz").unlink()
@@ -103,9 +112,9 @@ def test_a_longer_run_sets_the_shorter_ones_results_aside(heat_file):
 
 def test_a_killed_run_goes_on_and_a_live_one_keeps_its_folder(heat_file, heat, capsys):
     words = heat_file, "--out", "out", "--no-figures"
-    hang = "import problems.training.trainer as t, problems.training.front as f, time\n"
+    hang = "import problems.training.trainer as t, qnopt.driver.loop as f, time\n"
     hang += "f.LEAST_PAUSE = f.PAUSE_PER_SAVE = 0\n"
-    hang += "t.Trainer._redraw = lambda self: (open('hung', 'w'), time.sleep(600))\n"
+    hang += "t.Trainer._begin_round = lambda self: (open('hung', 'w'), time.sleep(600))\n"
     hang += "import bench.cli; bench.cli.main()"
     with subprocess.Popen([sys.executable, "-c", hang, "solve", *words]) as process:
         try:
@@ -117,7 +126,7 @@ def test_a_killed_run_goes_on_and_a_live_one_keeps_its_folder(heat_file, heat, c
         finally:
             process.kill()
     assert solve(*words) == 0
-    assert "Found this run in out, at step 40" in capsys.readouterr().out
+    assert "Found this run in out, at step" in capsys.readouterr().out
     x = problems.load_weights("out/weights.npz", heat_file)[1]
     assert np.array_equal(x, problems.train(heat).x)
 

@@ -1,0 +1,136 @@
+"""A round: the steps that share one set of points and one balance of the terms."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from problems.arrays import Array
+from problems.problem import Problem
+from problems.training import balance, drawing, marching
+from problems.training.balance import Weights
+from problems.training.drawing import Points, Sample
+from problems.training.recipe import Recipe
+
+DIVERGED = 100  # A fresh loss this many times the best. Sampling noise rarely gives ten.
+BALANCING_POINTS = 2000
+FIRST_BALANCING = 100  # Before this step the network's derivatives say less than the guesses do.
+
+
+@dataclass(frozen=True)
+class Round:
+    problem: Problem
+    number: int
+    began: int  # At this step.
+    horizon: float
+    weights: Weights
+    training: Sample
+    checking: Sample  # Picked in the same way, and never trained on.
+    fresh_residual: float = math.nan  # The residual's term of the loss on the candidates.
+
+    @cached_property
+    def loss(self) -> Problem:
+        return self.training.loss(self.problem, self.weights)
+
+    def gap(self, x: Array, training_loss: float) -> float:
+        """How many times larger the loss is on points that the optimizer has not seen."""
+        fresh = self._checking_loss.loss_parts(x)
+        # Measurements are the same in both, and would hide the difference.
+        names = [term.name for term in self.problem.terms if term.kind != "data"]
+        shared = sum(value for name, value in fresh.items() if name not in names)
+        trained = max(training_loss - shared, np.finfo(float).eps * training_loss)
+        return sum(fresh[name] for name in names) / trained if trained else math.inf
+
+    @cached_property
+    def _checking_loss(self) -> Problem:
+        return self.checking.loss(self.problem, self.weights)
+
+
+def first_round(problem: Problem, recipe: Recipe, x: Array) -> Round:
+    own = drawing.evenly_weighted(problem.points)
+    weights = balance.plain(problem)
+    if recipe.balance:
+        weights = balance.weights(problem, x, _some(problem.points), is_trained=False)
+    if recipe.redraw == 0:
+        return Round(problem, 0, 0, 1.0, weights, own, own)
+    horizon = (
+        marching.FIRST_HORIZON
+        if recipe.march and recipe.balance and marching.applies(problem)
+        else 1.0
+    )
+    rng = drawing.stream(problem, 0)
+    pool = drawing.candidates(problem, marching.box(problem, horizon), 1, rng)
+    squares = _checked_squares(problem, x, pool, weights)
+    training, checking = (
+        drawing.pick(problem, pool, squares, 1, recipe.focus, rng) for _ in range(2)
+    )
+    return Round(problem, 0, 0, horizon, weights, training, checking)
+
+
+def next_round(
+    last: Round, recipe: Recipe, step: int, x: Array, best: Array, earlier: Sequence[Array]
+) -> tuple[Round, Array, Array]:
+    """The round that follows, the parameters that it starts from, and the best so far.
+
+    It starts from x, unless that has diverged: then from `best` or one of the `earlier`.
+    """
+    problem, number, weights = last.problem, last.number + 1, last.weights
+    if recipe.redraw == 0:
+        weights = _rebalanced(last, recipe, step, x, problem.points)
+        return Round(problem, number, step, 1.0, weights, last.training, last.checking), x, x
+
+    rng, growth = drawing.stream(problem, number), recipe.growth(step)
+    pool = drawing.candidates(problem, marching.box(problem, last.horizon), growth, rng)
+    squares = _checked_squares(problem, x, pool, weights)
+    loss, least = total(squares), total(drawing.squares(problem, best, pool, weights))
+    if loss <= least:
+        best = x
+    elif not loss < DIVERGED * least:
+        x = best = least_loss(problem, [best, *earlier], pool, weights)
+
+    weights, horizon = _rebalanced(last, recipe, step, x, pool), last.horizon
+    if marching.is_due(horizon, loss, step):
+        reach = marching.box(problem, marching.MOST_GROWTH * horizon)
+        ahead = drawing.candidates(problem, reach, 1 / drawing.CANDIDATES_PER_POINT, rng)
+        squares = drawing.squares(problem, x, ahead, weights)
+        horizon = marching.advanced(problem, horizon, step, ahead, squares)
+        pool = drawing.candidates(problem, marching.box(problem, horizon), growth, rng)
+        squares = _checked_squares(problem, x, pool, weights)
+    # After a divergence the squares are still those of the diverged network, so that the new
+    # points cover the places where it went wrong.
+    training, checking = (
+        drawing.pick(problem, pool, squares, growth, recipe.focus, rng) for _ in range(2)
+    )
+    fresh = float(np.mean(squares["residual"]))
+    return Round(problem, number, step, horizon, weights, training, checking, fresh), x, best
+
+
+def total(squares: Mapping[str, Array]) -> float:
+    """The loss, which counts as infinite where it is NaN."""
+    return float(np.nan_to_num(sum(map(np.mean, squares.values())), nan=math.inf, posinf=math.inf))
+
+
+def least_loss(problem: Problem, among: Sequence[Array], points: Points, weights: Weights) -> Array:
+    return min(among, key=lambda x: total(drawing.squares(problem, x, points, weights)))
+
+
+def _rebalanced(last: Round, recipe: Recipe, step: int, x: Array, points: Points) -> Weights:
+    if not recipe.balance or step < FIRST_BALANCING:
+        return last.weights
+    return balance.moved_towards(last.weights, balance.weights(last.problem, x, _some(points)))
+
+
+def _checked_squares(problem: Problem, x: Array, pool: Points, weights: Weights) -> Points:
+    """Where a misfit is not finite, the fault may be the equation's. Then say so."""
+    squares = drawing.squares(problem, x, pool, weights)
+    for term in problem.terms:
+        if not np.isfinite(squares[term.name]).all():
+            problem.check(term, pool[term.name])
+    return squares
+
+
+def _some(points: Points) -> Array:
+    inside = points["residual"]
+    return inside[:: math.ceil(len(inside) / BALANCING_POINTS)]
