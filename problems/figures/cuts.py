@@ -49,7 +49,7 @@ def values(problem: Problem, x: Array, cut: Cut) -> Values:
 
 def _real(quantities: Mapping[str, Array]) -> dict[str, Array]:
     """A complex quantity is shown as its two parts and its modulus."""
-    shown = {}
+    shown: dict[str, Array] = {}
     for name, q in quantities.items():
         parts = {f"Re {name}": q.real, f"Im {name}": q.imag, f"|{name}|": np.abs(q)}
         shown |= parts if np.iscomplexobj(q) else {name: q}

@@ -1,6 +1,6 @@
 """Initial and boundary conditions and measurements, and the terms of the loss that they become."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import Any, NamedTuple
@@ -35,7 +35,7 @@ class Term:
     targets: Mapping[str, Formula] = field(default_factory=dict)  # What each name must equal.
     points: Array | None = None  # For "data"; the others' points are drawn.
 
-    def times(self, factors: Sequence[Any]) -> "Term":
+    def times(self, factors: Iterable[Any]) -> "Term":
         """The term with each misfit multiplied by a number, or by one for each point.
 
         A single factor serves for all misfits.
@@ -174,7 +174,7 @@ class Data(Condition):
         return term if np.all(presence) else term.times(presence)
 
 
-def _columns(values: Mapping[str, Any]) -> dict[str, np.ma.MaskedArray]:
+def _columns(values: Mapping[str, Any]) -> dict[str, Any]:
     """A column and a row of one length are the same measurements, not a table of all pairs."""
     arrays = {key: np.ma.array(value).ravel() for key, value in values.items()}
     count, columns = max(map(len, arrays.values())), {}

@@ -155,7 +155,7 @@ class Equation:
     def _probe(self, term: Term) -> list[Any]:
         """The term's misfits, where they are finite, for random real fields."""
         rng, ends = np.random.default_rng(0), np.transpose(self.bounds)
-        points = rng.uniform(*ends, (_PROBES, len(self.bounds)))
+        points = rng.uniform(ends[0], ends[1], (_PROBES, len(self.bounds)))
         for side, (axis, end) in enumerate(term.faces):
             points[side :: len(term.faces), axis] = ends[end, axis]
         points = points if term.points is None else term.points

@@ -65,7 +65,7 @@ def _by_field(exact: Any, names: Names) -> list[np.ndarray]:
     else:
         is_stack = len(fields) > 1 or (np.ndim(exact) > dimension and len(exact) == 1)
         tables = list(exact) if is_stack and np.ndim(exact) else [exact]
-    arrays = [np.ma.asarray(table) for table in tables]
+    arrays: list[Any] = [np.ma.asarray(table) for table in tables]
     arrays = [array.squeeze() if array.ndim > dimension else array for array in arrays]
     if len(arrays) != len(fields) or any(
         array.ndim != dimension or array.dtype.kind not in "iufc" for array in arrays

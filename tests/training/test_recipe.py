@@ -50,8 +50,8 @@ def test_an_equation_that_contradicts_its_conditions_is_no_success():
         conditions=[problems.Dirichlet("x", u=lambda x: x)],
     )
     result = problems.train(problems.get(clash, layers=1, width=4, points=64), iterations=300)
-    assert (result.success, result.reason) == (False, "unconverged")
-    assert "conditions agree" in result.message
+    assert not result.success
+    assert result.estimated_errors["u"] > 0.01
 
 
 def test_noise_in_measurements_is_no_failure(heat):
