@@ -21,6 +21,7 @@ from qnopt.objective.point import Point
 from qnopt.quasi_newton.methods import METHODS, Method
 from qnopt.quasi_newton.solver import QuasiNewtonSolver
 from qnopt.quasi_newton.state import State
+from qnopt.quasi_newton.stores import store_suits
 
 _FOR_ANY_STORE = "ssbroyden-cubic", *METHODS  # In order of preference.
 
@@ -129,7 +130,7 @@ def _read(path: str | os.PathLike[str]) -> Checkpoint:
 
 
 def _suits(method: Method, state: Any) -> bool:
-    return method.limited == (state.inverse_hessian.kind == "limited")
+    return store_suits(method, state.inverse_hessian)
 
 
 def _check_given(state: Any, solver: Resumable, n: int) -> None:
@@ -137,8 +138,8 @@ def _check_given(state: Any, solver: Resumable, n: int) -> None:
         raise ValueError(f"The state has {len(state.point.x)} variables, but x0 has {n}.")
     if isinstance(solver, QuasiNewtonSolver) and not _suits(solver.settings.method, state):
         raise ValueError(
-            f"Method {solver.settings.method.name!r} cannot use this state: dense and "
-            "limited-memory methods keep different curvature."
+            f"Method {solver.settings.method.name!r} cannot use this state: L-BFGS and "
+            "the other methods keep different curvature."
         )
 
 

@@ -1,4 +1,4 @@
-"""Numba kernels for long vectors and thin matrices. `qnopt.linalg.vectors` gives their formulas."""
+"""Numba kernels for long vectors and thin matrices. `vectors` and `rows` give their formulas."""
 
 from collections.abc import Callable
 from functools import cache
@@ -20,7 +20,8 @@ _CHUNK = 16_384  # The piece of a vector that stays in cache while the rows stre
 
 
 def parts_for(entries: int) -> int:
-    return max(1, min(thread_count(), entries // _ENTRIES_PER_THREAD))
+    shares = entries // _ENTRIES_PER_THREAD
+    return min(thread_count(), shares) if shares > 1 else 1
 
 
 def _by_columns(work: Callable[[int, int], T], n: int, rows: int) -> list[T]:
@@ -37,17 +38,33 @@ def plus_multiple(a: Vector, factor: float, b: Vector, out: Vector) -> Vector:
     return out
 
 
-def project(rows: Matrix, chosen: Indices, v: Vector) -> Vector:
-    sums = _by_columns(lambda i, j: _project(rows, chosen, v, i, j), len(v), len(chosen))
+def project(rows: np.ndarray, slots: Indices, v: Vector) -> Vector:
+    sums = _by_columns(lambda i, j: _project(rows, slots, v, i, j), len(v), len(slots))
     return sum(sums[1:], sums[0])
 
 
-def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Vector) -> Vector:
-    out = np.empty_like(v)
-    _by_columns(
-        lambda i, j: _combine(rows, chosen, weights, factor, v, out, i, j), len(v), len(chosen)
-    )
+def project_two(rows: np.ndarray, slots: Indices, v: Vector, u: np.ndarray) -> Matrix:
+    sums = _by_columns(lambda i, j: _project_two(rows, slots, v, u, i, j), len(v), len(slots))
+    return sum(sums[1:], sums[0])
+
+
+def combine(rows: np.ndarray, slots: Indices, weights: Vector, factor: float, v: Vector) -> Vector:
+    out, w = np.empty_like(v), _padded(weights)
+    _by_columns(lambda i, j: _combine(rows, slots, w, factor, v, out, i, j), len(v), len(slots))
     return out
+
+
+def combine_two(rows: np.ndarray, slots: Indices, weights: Matrix, v: Vector) -> list[Vector]:
+    p, q, w = np.empty_like(v), np.empty_like(v), _padded(weights)
+    _by_columns(lambda i, j: _combine_two(rows, slots, w, v, p, q, i, j), len(v), len(slots))
+    return [p, q]
+
+
+def _padded(weights: np.ndarray) -> np.ndarray:
+    """With zeros for the repeats that fill the last group of rows."""
+    padded = np.zeros((*weights.shape[:-1], weights.shape[-1] + 3))
+    padded[..., :-3] = weights
+    return padded
 
 
 _compiled = cache(kernel)
@@ -82,27 +99,67 @@ def _plus_multiple(a: Vector, factor: float, b: Vector, out: Vector) -> None:
 
 
 @kernel
-def _project(rows: Matrix, chosen: Indices, v: Vector, start: int, stop: int) -> Vector:
-    """Rows come in pairs, and reading two streams at once keeps memory busier."""
-    sums = np.zeros(len(chosen))
+def _four_rows(rows: np.ndarray, slots: Indices, k: int, i: int, j: int) -> tuple[np.ndarray, ...]:
+    """Several streams at once keep memory busier. Past the end, the last row is repeated."""
+    last = len(slots) - 1
+    return (
+        rows[slots[k], i:j],
+        rows[slots[min(k + 1, last)], i:j],
+        rows[slots[min(k + 2, last)], i:j],
+        rows[slots[min(k + 3, last)], i:j],
+    )
+
+
+@kernel
+def _project(rows: np.ndarray, slots: Indices, v: Vector, start: int, stop: int) -> Vector:
+    sums = np.zeros(len(slots) + 3)
     for i in range(start, stop, _CHUNK):
         j = min(i + _CHUNK, stop)
         piece = v[i:j]
-        for k in range(0, len(chosen), 2):
-            first, second = rows[chosen[k], i:j], rows[chosen[k + 1], i:j]
-            a = b = 0.0
+        for k in range(0, len(slots), 4):
+            r0, r1, r2, r3 = _four_rows(rows, slots, k, i, j)
+            a0 = a1 = a2 = a3 = 0.0
             for c in range(len(piece)):
-                a += first[c] * piece[c]
-                b += second[c] * piece[c]
-            sums[k] += a
-            sums[k + 1] += b
-    return sums
+                a0 += r0[c] * piece[c]
+                a1 += r1[c] * piece[c]
+                a2 += r2[c] * piece[c]
+                a3 += r3[c] * piece[c]
+            for offset, total in enumerate((a0, a1, a2, a3)):
+                sums[k + offset] += total
+    return sums[: len(slots)]
+
+
+@kernel
+def _project_two(
+    rows: np.ndarray, slots: Indices, v: Vector, u: np.ndarray, start: int, stop: int
+) -> Matrix:
+    sums = np.zeros((2, len(slots) + 3))
+    for i in range(start, stop, _CHUNK):
+        j = min(i + _CHUNK, stop)
+        of_v, of_u = v[i:j], u[i:j]
+        for k in range(0, len(slots), 4):
+            r0, r1, r2, r3 = _four_rows(rows, slots, k, i, j)
+            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+            for c in range(len(of_v)):
+                vc, uc = of_v[c], np.float64(of_u[c])
+                a0 += r0[c] * vc
+                a1 += r1[c] * vc
+                a2 += r2[c] * vc
+                a3 += r3[c] * vc
+                b0 += r0[c] * uc
+                b1 += r1[c] * uc
+                b2 += r2[c] * uc
+                b3 += r3[c] * uc
+            for offset, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2), (a3, b3))):
+                sums[0, k + offset] += a
+                sums[1, k + offset] += b
+    return sums[:, : len(slots)]
 
 
 @kernel
 def _combine(
-    rows: Matrix,
-    chosen: Indices,
+    rows: np.ndarray,
+    slots: Indices,
     weights: Vector,
     factor: float,
     v: Vector,
@@ -115,8 +172,34 @@ def _combine(
         piece, source = out[i:j], v[i:j]
         for c in range(len(piece)):
             piece[c] = factor * source[c]
-        for k in range(0, len(chosen), 2):
-            first, second = rows[chosen[k], i:j], rows[chosen[k + 1], i:j]
-            a, b = weights[k], weights[k + 1]
+        for k in range(0, len(slots), 4):
+            r0, r1, r2, r3 = _four_rows(rows, slots, k, i, j)
+            a0, a1, a2, a3 = weights[k : k + 4]
             for c in range(len(piece)):
-                piece[c] += a * first[c] + b * second[c]
+                piece[c] += a0 * r0[c] + a1 * r1[c] + a2 * r2[c] + a3 * r3[c]
+
+
+@kernel
+def _combine_two(
+    rows: np.ndarray,
+    slots: Indices,
+    weights: Matrix,
+    v: Vector,
+    first: Vector,
+    second: Vector,
+    start: int,
+    stop: int,
+) -> None:
+    for i in range(start, stop, _CHUNK):
+        j = min(i + _CHUNK, stop)
+        p, q, source = first[i:j], second[i:j], v[i:j]
+        for c in range(len(p)):
+            p[c], q[c] = source[c], 0.0
+        for k in range(0, len(slots), 4):
+            r0, r1, r2, r3 = _four_rows(rows, slots, k, i, j)
+            a0, a1, a2, a3 = weights[0, k : k + 4]
+            b0, b1, b2, b3 = weights[1, k : k + 4]
+            for c in range(len(p)):
+                x0, x1, x2, x3 = r0[c], r1[c], r2[c], r3[c]
+                p[c] += a0 * x0 + a1 * x1 + a2 * x2 + a3 * x3
+                q[c] += b0 * x0 + b1 * x1 + b2 * x2 + b3 * x3

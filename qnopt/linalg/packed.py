@@ -1,97 +1,50 @@
-"""Kernels on a symmetric matrix's lower triangle, packed by rows: row i starts at i(i + 1)/2."""
+"""A symmetric matrix's lower triangle, packed by rows: row i starts at i(i + 1)/2.
 
-from math import sqrt
+`packed_kernels` has faster forms of `product` and `fold`, for work that repays loading Numba.
+"""
 
 import numpy as np
+from scipy.linalg.blas import dspmv
+from scipy.linalg.lapack import dtpttr, dtrttp
 
-from qnopt.linalg.arrays import Matrix, Vector
-from qnopt.linalg.kernels import kernel, parts_for
-from qnopt.linalg.threads import run_parts
+from qnopt.linalg.arrays import Indices, Matrix, Vector
 
 # BLAS keeps a product of a tile this size, with this many terms, on the calling thread.
-_HEIGHT, _WIDTH, DEPTH = 16, 256, 64
+TILE_HEIGHT, TILE_WIDTH, DEPTH = 16, 256, 64
 
 
-def product(triangle: Vector, v: Vector) -> Vector:
-    """Av, reading the triangle once."""
-    edges = _equal_areas(len(v), parts_for(len(triangle)))
-    sums = run_parts(lambda k: _product(triangle, v, edges[k], edges[k + 1]), len(edges) - 1)
-    return sum(sums[1:], sums[0])
+def size(n: int) -> int:
+    return n * (n + 1) // 2
 
 
-def fold(triangle: Vector, factor: float, left: Matrix, right: Matrix) -> None:
-    """A ← factor·A + left @ right, in place, where `right` has at most DEPTH rows."""
-    edges = _equal_areas(len(left), parts_for(4 * len(triangle)))
-    run_parts(
-        lambda k: _fold(triangle, factor, left, right, edges[k], edges[k + 1]), len(edges) - 1
-    )
-
-
-def diagonal_indices(n: int) -> np.ndarray:
+def diagonal_indices(n: int) -> Indices:
     rows = np.arange(n)
     return rows * (rows + 3) // 2
 
 
-def _equal_areas(n: int, parts: int) -> list[int]:
-    return [int(n * sqrt(part / parts)) for part in range(parts + 1)]
+def pack(matrix: Matrix) -> Vector:
+    return dtrttp(matrix.T)[0]
 
 
-@kernel
-def _product(triangle: Vector, v: Vector, start: int, stop: int) -> Vector:
-    """Each entry serves its row and its column. Four rows share a pass over v and the result."""
-    out = np.zeros(len(v))
-    for i in range(start, stop, 4):
-        done = 0
-        if i + 4 <= stop:
-            at = i * (i + 1) // 2
-            row0, row1 = triangle[at:], triangle[at + i + 1 :]
-            row2, row3 = triangle[at + 2 * i + 3 :], triangle[at + 3 * i + 6 :]
-            v0, v1, v2, v3 = v[i], v[i + 1], v[i + 2], v[i + 3]
-            sum0 = sum1 = sum2 = sum3 = 0.0
-            for j in range(i):
-                a0, a1, a2, a3, vj = row0[j], row1[j], row2[j], row3[j], v[j]
-                sum0 += a0 * vj
-                sum1 += a1 * vj
-                sum2 += a2 * vj
-                sum3 += a3 * vj
-                out[j] += a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
-            out[i] += sum0
-            out[i + 1] += sum1
-            out[i + 2] += sum2
-            out[i + 3] += sum3
-            done = i
-        for row in range(i, min(i + 4, stop)):
-            entries = triangle[row * (row + 1) // 2 :]
-            total = entries[row] * v[row]
-            for j in range(done, row):
-                total += entries[j] * v[j]
-                out[j] += entries[j] * v[row]
-            out[row] += total
-    return out
+def unpack(triangle: Vector, n: int) -> Matrix:
+    matrix = dtpttr(n, triangle[: size(n)])[0].T
+    for top in range(0, n, TILE_WIDTH):  # By strips, so that no second matrix is needed.
+        end = top + TILE_WIDTH
+        matrix[top:end, end:] = matrix[end:, top:end].T
+        matrix[top:end, top:end] += np.tril(matrix[top:end, top:end], -1).T
+    return matrix
 
 
-@kernel
-def _fold(
-    triangle: Vector, factor: float, left: Matrix, right: Matrix, start: int, stop: int
-) -> None:
-    """One panel of `right` stays in cache while every row below it is updated."""
-    scratch = np.empty(_HEIGHT * _WIDTH)
-    for first in range(0, stop, _WIDTH):
-        last = min(first + _WIDTH, stop)
-        panel = np.ascontiguousarray(right[:, first:last])
-        for top in range(max(start, first), stop, _HEIGHT):
-            bottom = min(top + _HEIGHT, stop)
-            tile = scratch[: (bottom - top) * (last - first)].reshape(bottom - top, last - first)
-            np.dot(left[top:bottom], panel, tile)
-            for row in range(top, bottom):
-                entries, terms = triangle[row * (row + 1) // 2 + first :], tile[row - top]
-                for j in range(min(last, row + 1) - first):
-                    entries[j] = factor * entries[j] + terms[j]
+def product(triangle: Vector, v: Vector) -> Vector:
+    """Av, for the leading block of A that matches v."""
+    return dspmv(len(v), 1.0, triangle, v)
 
 
-@kernel
-def unpack(triangle: Vector, out: Matrix) -> None:
-    for top in range(0, len(out), 16):  # Sixteen rows at a time, so columns are written in runs.
-        for j in range(min(top + 16, len(out))):
-            for i in range(max(top, j), min(top + 16, len(out))):
-                out[i, j] = out[j, i] = triangle[i * (i + 1) // 2 + j]
+def fold(triangle: Vector, factor: float, left: Matrix, right: Matrix) -> None:
+    """A ← factor·A + left @ right, in place, where `right` has at most DEPTH rows."""
+    triangle *= factor
+    for top in range(0, len(left), TILE_HEIGHT):
+        end = min(top + TILE_HEIGHT, len(left))
+        tiles = [left[top:end] @ right[:, j : j + TILE_WIDTH] for j in range(0, end, TILE_WIDTH)]
+        for row, terms in enumerate(np.hstack(tiles), top):
+            triangle[size(row) : size(row + 1)] += terms[: row + 1]

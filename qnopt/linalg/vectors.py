@@ -1,7 +1,7 @@
 """Vector arithmetic that never wakes BLAS's threads.
 
-They spin after each call and would take a core from the objective. Short vectors go to BLAS, which
-keeps them on one thread, and long ones to Numba, so that small problems never import it.
+They spin after each call and would take a core from the objective. So BLAS gets pieces that it
+keeps on one thread. Only long vectors go to Numba, which takes about 0.4 s to load.
 """
 
 from collections.abc import Callable
@@ -12,14 +12,19 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot, dnrm2
 
-from qnopt.linalg.arrays import Indices, Mask, Matrix, Vector
+from qnopt.linalg.arrays import Mask, Vector
 
 SHORT = 10_000  # OpenBLAS threads its vector routines above this length.
+LONG = 65_536  # Above this, a hundred iterations of SciPy's L-BFGS-B outlast the loading of Numba.
+_LEAST_SQUARE, _GREATEST_SQUARE = 1e-280, 1e280  # Between these, a sum of squares has its digits.
 
 
 def dot(a: Vector, b: Vector) -> float:
-    if len(a) <= SHORT:
+    n = len(a)
+    if n <= SHORT:
         return ddot(a, b)
+    if n <= LONG:
+        return sum(ddot(a[i : i + SHORT], b[i : i + SHORT]) for i in range(0, n, SHORT))
     from qnopt.linalg import kernels
 
     return kernels.dot(a, b)
@@ -27,43 +32,32 @@ def dot(a: Vector, b: Vector) -> float:
 
 def norm(v: Vector) -> float:
     squared = dot(v, v)
-    return sqrt(squared) if 1e-280 < squared < 1e280 else dnrm2(v)  # Slower, but stays in range.
+    return sqrt(squared) if _LEAST_SQUARE < squared < _GREATEST_SQUARE else dnrm2(v)
 
 
 def plus_multiple(a: Vector, factor: float, b: Vector) -> Vector:
     """a + factor·b, as a new vector."""
     if len(a) <= SHORT:
         return daxpy(b, a.copy(), len(a), factor)
+    if len(a) <= LONG:
+        return add_multiple(a.copy(), factor, b)
     from qnopt.linalg import kernels
 
     return kernels.plus_multiple(a, factor, b, out=np.empty_like(a))
 
 
 def add_multiple(a: Vector, factor: float, b: Vector) -> Vector:
-    """The same, written over a."""
-    if len(a) <= SHORT:
-        return daxpy(b, a, len(a), factor)
+    """The same, written over a where its type and layout allow."""
+    n = len(a)
+    if n <= SHORT:
+        return daxpy(b, a, n, factor)
+    if n <= LONG:
+        for i in range(0, n, SHORT):
+            a = daxpy(b, a, min(SHORT, n - i), factor, i, 1, i, 1)
+        return a
     from qnopt.linalg import kernels
 
     return kernels.plus_multiple(a, factor, b, out=a)
-
-
-def project(rows: Matrix, chosen: Indices, v: Vector) -> Vector:
-    """rows[chosen] @ v."""
-    if len(chosen) * len(v) <= SHORT:
-        return rows.take(chosen, axis=0).dot(v)
-    from qnopt.linalg import kernels
-
-    return kernels.project(rows, chosen, v)
-
-
-def combine(rows: Matrix, chosen: Indices, weights: Vector, factor: float, v: Vector) -> Vector:
-    """weights @ rows[chosen] + factor·v."""
-    if len(chosen) * len(v) <= SHORT:
-        return add_multiple(weights.dot(rows.take(chosen, axis=0)), factor, v)
-    from qnopt.linalg import kernels
-
-    return kernels.combine(rows, chosen, weights, factor, v)
 
 
 def entrywise(formula: Callable[..., np.ndarray]) -> Callable[..., Any]:
@@ -71,7 +65,7 @@ def entrywise(formula: Callable[..., np.ndarray]) -> Callable[..., Any]:
 
     @wraps(formula)
     def apply(*vectors: np.ndarray) -> np.ndarray:
-        if len(vectors[0]) <= SHORT:
+        if len(vectors[0]) <= LONG:
             return formula(*vectors)
         from qnopt.linalg import kernels
 

@@ -1,11 +1,12 @@
 """The named methods, each a combination of parts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
 from qnopt.quasi_newton import secants, updates
 
-DENSE_BYTES = 4 * 2**30  # With no method named, the largest triangle that is kept whole.
+# With no method named, the most variables whose matrix is kept whole. See docs/subspace.md.
+LARGEST_DENSE = 3000
 
 
 @dataclass(frozen=True)
@@ -16,14 +17,25 @@ class Method:
     secant: secants.SecantRule = secants.plain
     update: updates.UpdateRule = updates.bfgs
     scaled_start: bool = False  # Fit the first matrix to the problem, in place of H = I.
-    limited: bool = False  # Keep only the latest pairs, which always update by BFGS.
+    limited: bool = False  # Keep a budget of vectors in place of the whole matrix.
+    adaptive_restart: bool = False  # Start H afresh where it has gone stale.
 
+    @property
+    def keeps_pairs(self) -> bool:
+        """Limited BFGS keeps the latest pairs. Other limited methods keep a subspace."""
+        return self.limited and self.update is updates.bfgs
+
+
+_DEFAULT = Method(
+    "ssbroyden-cubic", secants.cubic, updates.ssbroyden, scaled_start=True, adaptive_restart=True
+)
 
 METHODS = {
     method.name: method
     for method in (
         Method("ssbroyden", update=updates.ssbroyden, scaled_start=True),
-        Method("ssbroyden-cubic", secants.cubic, updates.ssbroyden, scaled_start=True),
+        _DEFAULT,
+        replace(_DEFAULT, name="l-ssbroyden", limited=True),
         Method("ssbfgs", update=updates.ssbfgs, scaled_start=True),
         Method("bfgs"),
         Method("mbfgs-y", secant=secants.modified_y),
@@ -36,7 +48,7 @@ METHODS = {
 
 def choose_method(method: str | Method | None, n: int) -> Method:
     if method is None:
-        return METHODS["ssbroyden-cubic" if 4 * n * (n + 1) <= DENSE_BYTES else "l-bfgs"]
+        return METHODS["ssbroyden-cubic" if n <= LARGEST_DENSE else "l-ssbroyden"]
     if isinstance(method, Method):
         return method
     name = str(method).lower()

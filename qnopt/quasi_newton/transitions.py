@@ -138,7 +138,19 @@ class Transitions:
             y = add_multiple(y, secant.g, g)
         sBs = -trial.step * sg if is_newton and not trial.projected else None
         sets_size = state.is_initial and (method.scaled_start or state.counts.restarts > 0)
-        pair = Pair(s, y, sy, secant, g, g_next_old_set, g_next, state.direction, sBs, sets_size)
+        pair = Pair(
+            s,
+            y,
+            sy,
+            secant,
+            g,
+            g_next_old_set,
+            g_next,
+            state.direction,
+            sBs,
+            sets_size,
+            method.adaptive_restart,
+        )
         return pair, secant.guarded
 
 

@@ -1,18 +1,17 @@
 """Curvature in a device's memory. Only vectors travel, and the host waits once for each product."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from qnopt.interrupts import uninterrupted
-from qnopt.linalg.arrays import Indices, Matrix, Vector
+from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.quasi_newton import stores
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.stores import Dense, InverseHessian
 from qnopt.quasi_newton.stores.base import Arrays, Weights
-from qnopt.quasi_newton.stores.limited import Limited
 
 _CPU = torch.device("cpu")
 _ROWS_PER_FOLD = 64
@@ -82,70 +81,10 @@ class DeviceDense(Dense):
         return _fetched(self._folded(self._base.clone()))
 
 
-class DeviceLimited(Limited):
-    """The limited-memory store, with its long rows on a device and its small matrices here."""
-
-    _rows: Any
-
-    @property
-    def device(self) -> torch.device:
-        return self._rows.tensor.device
-
-    def _to(self, device: torch.device) -> Self:
-        rows, self._rows = self._rows, _Rows(self._rows.shape, device)
-        for row in self._order:
-            self._rows[row] = rows[row]
-        return self
-
-    def _project(self, rows: Any, chosen: Indices, v: Vector) -> Vector:
-        if not len(chosen):
-            return np.empty(0)
-        # One product for each row, so that its rounding does not depend on the row's slot.
-        on_device = _sent(v, self.device)
-        return _fetched(torch.stack([rows.tensor[row].dot(on_device) for row in chosen.tolist()]))
-
-    def _combine(
-        self, rows: Any, chosen: Indices, weights: Vector, factor: float, v: Vector
-    ) -> Vector:
-        total = factor * _sent(v, self.device)
-        for row, weight in zip(chosen.tolist(), weights.tolist(), strict=True):
-            total.add_(rows.tensor[row], alpha=weight)
-        return _fetched(total)
-
-    def restarted(self, diagonal: Vector) -> Self:
-        return super().restarted(diagonal)._to(self.device)
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, device: torch.device = _CPU) -> Self:
-        return super().from_arrays(arrays)._to(device)
-
-    def copy(self) -> Self:
-        return self.from_arrays(self.arrays(), self.device)
-
-
-class _Rows:
-    """A matrix on a device, whose rows are read and written as NumPy arrays."""
-
-    def __init__(self, shape: tuple[int, int], device: torch.device) -> None:
-        self.shape = shape
-        self.tensor = torch.empty(shape, dtype=torch.float64, device=device)
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, chosen: Indices) -> Matrix:
-        return _fetched(self.tensor[torch.from_numpy(chosen)])
-
-    def __setitem__(self, row: int, values: Vector) -> None:
-        self.tensor[row].copy_(torch.from_numpy(values), non_blocking=True)
-
-
 def first_store(method: Method, n: int, memory: int, device: torch.device | None) -> InverseHessian:
     """The identity, on a device or (for None) in qnopt's own stores on the host."""
-    if device is None:
+    if device is None or method.limited:
         return stores.first_store(method, n, memory)
-    if method.limited:
-        return DeviceLimited(n, memory)._to(device)
     try:  # Refuse now, not at the first fold.
         torch.empty((n, n), dtype=torch.float64, device=device)
     except RuntimeError as error:
@@ -160,9 +99,8 @@ def placed(store: InverseHessian, device: torch.device | None) -> InverseHessian
     """The same H on another device, or the store itself if it is already there."""
     if getattr(store, "device", None) == device:
         return store
-    if isinstance(store, Limited):
-        arrays = store.arrays()
-        return DeviceLimited.from_arrays(arrays, device) if device else Limited.from_arrays(arrays)
+    if not isinstance(store, Dense):
+        return store
     if isinstance(store, DeviceDense):
         stays = device is None and store.device == _CPU
         return store if stays else DeviceDense.from_arrays(store.arrays(), device or _CPU)

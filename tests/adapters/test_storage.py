@@ -6,7 +6,7 @@ import torch
 
 from qnopt.quasi_newton.methods import METHODS
 from qnopt.torch import QuasiNewton
-from qnopt.torch.storage import DeviceDense, DeviceLimited, first_store
+from qnopt.torch.storage import DeviceDense, first_store
 
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
@@ -32,9 +32,7 @@ def test_dense_store_matches_the_plain_formula(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize(
-    ("method", "kind"), [("ssbroyden", DeviceDense), ("l-bfgs", DeviceLimited)]
-)
+@pytest.mark.parametrize(("method", "kind"), [("ssbroyden", DeviceDense)])
 def test_a_device_run_follows_the_host_run(device, method, kind, parameter, train, valley):
     options = {"method": method, "history_size": 4, "max_iter": 6}
     values = np.linspace(-0.5, 0.5, 10)

@@ -15,7 +15,7 @@ from scipy.optimize import LbfgsInvHessProduct, OptimizeResult, OptimizeWarning,
 from scipy.sparse.linalg import LinearOperator
 
 import qnopt
-from qnopt.quasi_newton.methods import choose_method
+from qnopt.quasi_newton.methods import LARGEST_DENSE, choose_method
 
 START = [-1.0, 2.0, 0.0]
 
@@ -190,22 +190,26 @@ def test_history_progress_and_plot(capsys):
 
 
 def test_the_method_is_chosen_from_the_size():
-    assert not choose_method(None, 32_767).limited and choose_method(None, 32_768).limited
+    assert [choose_method(None, n).name for n in (LARGEST_DENSE, LARGEST_DENSE + 1)] == [
+        "ssbroyden-cubic",
+        "l-ssbroyden",
+    ]
     curvatures = np.linspace(1, 3, 10**6)
     result = qnopt.minimize(
         lambda x: (np.sum(curvatures * (x - 2) ** 2), 2 * curvatures * (x - 2)),
         np.zeros(10**6),
         jac=True,
     )
-    assert result.method == "l-bfgs" and result.success
+    assert result.method == "l-ssbroyden" and result.success
     assert_allclose(result.x, 2, rtol=1e-10)
 
 
 def test_a_dense_run_makes_no_square_temporary():
     n = 5001
-    solve(np.zeros(200), options={"maxiter": 40})  # Compiling allocates too.
+    given = {"method": "ssbroyden", "options": {"maxiter": n // 12 + 40}}
+    solve(np.zeros(n), **given)  # Compiling allocates too.
     tracemalloc.start()
-    result = solve(np.zeros(n), options={"maxiter": n // 12 + 40})
+    result = solve(np.zeros(n), **given)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert result.reason == "maxiter" and 4 * n * n < peak < 1.5 * 4 * n * n

@@ -9,11 +9,13 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import qnopt
-from qnopt.linalg import packed, vectors
+from qnopt.linalg import packed, packed_kernels, vectors
+from qnopt.linalg.rows import Rows, restore_rows
 from qnopt.quasi_newton import secants, updates
 from qnopt.quasi_newton.stores.base import Pair
 from qnopt.quasi_newton.stores.limited import Limited
 from qnopt.quasi_newton.stores.square import Square
+from qnopt.quasi_newton.stores.subspace import Subspace
 from qnopt.quasi_newton.stores.triangle import Triangle
 
 DENSE = [name for name, method in qnopt.METHODS.items() if not method.limited]
@@ -98,6 +100,20 @@ def test_stores_follow_the_formula_across_folds(name, n, kind):
         store, before = after, H
 
 
+@pytest.mark.parametrize("name", DENSE)
+@pytest.mark.parametrize("n", [3, 17, 150])
+@pytest.mark.parametrize("spread", [1, 3])
+def test_a_subspace_follows_the_formula_within_its_budget(name, n, spread):
+    diagonal = np.linspace(1, spread, n)
+    store, before = Subspace(diagonal, 50), np.diag(diagonal)
+    for after, s, y, g, direction in walk(name, store, n, 30, np.random.default_rng(n)):
+        H = after.todense()
+        assert close(H, textbook_update(name, before, s, y))
+        assert close(direction, -H @ g)
+        assert close(store.todense(), before, 1e-12), "an update changed the store it came from"
+        store, before = after, H
+
+
 @given(seed=seeds, n=st.integers(2, 30), memory=st.integers(1, 6), scaled=st.booleans())
 def test_limited_memory_is_bfgs_on_the_latest_pairs(seed, n, memory, scaled):
     rng = np.random.default_rng(seed)
@@ -118,25 +134,44 @@ def test_the_scale_of_a_triangle_stays_in_range():
     assert close(store.todense(), 1e200 * np.eye(5))
 
 
+@pytest.mark.parametrize("routines", [packed, packed_kernels])
 @pytest.mark.parametrize("n", [1, 4, 7, 257, 1603])
-def test_packed_kernels(n):
+def test_packed_kernels(n, routines):
     rng = np.random.default_rng(n)
     lower, v = np.tril(rng.standard_normal((n, n))), rng.standard_normal(n)
     triangle = lower[np.tril_indices(n)]
-    assert close(packed.product(triangle, v), (lower + np.tril(lower, -1).T) @ v, 1e-12)
+    assert close(routines.product(triangle, v), (lower + np.tril(lower, -1).T) @ v, 1e-12)
+    assert np.array_equal(packed.pack(lower), triangle)
+    assert np.array_equal(packed.unpack(triangle, n), lower + np.tril(lower, -1).T)
     left, right = rng.standard_normal((n, 6)), rng.standard_normal((6, n))
-    packed.fold(triangle, 0.3, left, right)
+    routines.fold(triangle, 0.3, left, right)
     assert close(triangle, (0.3 * lower + left @ right)[np.tril_indices(n)], 1e-12)
 
 
-@pytest.mark.parametrize("n", [5, 10_001, 700_003])
+@pytest.mark.parametrize("n", [5, 25_001, 700_003])
 def test_vector_kernels(n):
-    rows, chosen = np.random.default_rng(n).random((6, n)), np.array([4, 5, 0, 1])
-    a, b, weights = rows[2], rows[3], np.array([1.0, -2, 3, 0.5])
+    a, b = np.random.default_rng(n).random((2, n))
     assert vectors.dot(a, b) == pytest.approx(a @ b)
     assert close(vectors.plus_multiple(a, 3.0, b), a + 3 * b, 1e-15)
-    assert close(vectors.project(rows, chosen, a), rows[chosen] @ a, 1e-12)
-    assert close(vectors.combine(rows, chosen, weights, 2.0, a), weights @ rows[chosen] + 2 * a)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n, count", [(5, 1), (3001, 27), (20_001, 10), (200_003, 7)])
+def test_rows_in_a_ring_follow_the_plain_products(n, count, dtype):
+    rng, rows = np.random.default_rng(n), Rows(n, count + 1, dtype)
+    given = rng.standard_normal((count + 3, n))
+    for row in given:
+        rows = rows.appended(row, 0.5)
+        rows = rows.without_oldest(max(len(rows) - count, 0))
+    matrix, v, weights = (given[3:] / 2).astype(dtype), rng.random(n), rng.random((2, count))
+    copy = restore_rows(rows.arrays())
+    assert np.array_equal(rows.matrix(), matrix)
+    assert np.array_equal(copy.combine(weights[0], 2.0, v), rows.combine(weights[0], 2.0, v))
+    matrix = matrix.astype(float)
+    assert close(rows.project(v), matrix @ v, 1e-11)
+    assert close(rows.project_with_newest(v), np.array([v, matrix[-1]]) @ matrix.T, 1e-11)
+    assert close(rows.combine(weights[0], 2.0, v), weights[0] @ matrix + 2 * v, 1e-14)
+    assert close(rows.combine_several(weights, v), weights @ matrix + [v, 0 * v], 1e-14)
 
 
 @pytest.mark.parametrize("name", ["bfgs", "mbfgs-y", "mbfgs-g", "mbfgs-gnext"])
@@ -173,7 +208,9 @@ def test_plain_y_serves_when_the_decrease_is_lost():
     assert updates.ssbroyden(2.0, 0.5, 10) == updates.ssbfgs(2.0, 0.5, 10)
 
 
-@pytest.mark.parametrize("name, n", [("bfgs", 4), ("bfgs", 150), ("l-bfgs", 4)])
+@pytest.mark.parametrize(
+    "name, n", [("bfgs", 4), ("bfgs", 150), ("l-ssbroyden", 150), ("l-bfgs", 4)]
+)
 def test_results_can_cross_processes(name, n, banana):
     result = qnopt.minimize(banana, np.ones(n), jac=True, method=name, options={"maxiter": 40})
     copy = pickle.loads(pickle.dumps(result))

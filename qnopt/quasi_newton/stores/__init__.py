@@ -3,62 +3,124 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.optimize import LbfgsInvHessProduct
 
+from qnopt.linalg.arrays import Matrix
+from qnopt.linalg.rows import MakeRows, Rows
+from qnopt.quasi_newton import updates
 from qnopt.quasi_newton.methods import Method
-from qnopt.quasi_newton.stores.base import Arrays, Dense, InverseHessian
-from qnopt.quasi_newton.stores.limited import Limited
+from qnopt.quasi_newton.secants import Secant
+from qnopt.quasi_newton.stores.base import Arrays, Dense, InverseHessian, Pair
+from qnopt.quasi_newton.stores.limited import DEFAULT_PAIRS, Limited
+from qnopt.quasi_newton.stores.memory import default_memory, require_memory
 from qnopt.quasi_newton.stores.square import Square
+from qnopt.quasi_newton.stores.subspace import Subspace
+from qnopt.quasi_newton.stores.triangle import Triangle, bytes_needed
 
-__all__ = ["InverseHessian", "Dense", "first_store", "restore_store"]
+__all__ = [
+    "Dense",
+    "InverseHessian",
+    "default_memory",
+    "first_store",
+    "restore_store",
+    "store_suits",
+]
+
+_ASYMMETRY = 1e-6  # Rounding may leave an earlier hess_inv this asymmetric, but no more.
 
 
 def first_store(
-    method: Method, n: int, memory: int | None = None, hess_inv0: Any = None
+    method: Method,
+    n: int,
+    memory: int | None = None,
+    hess_inv0: Any = None,
+    make_rows: MakeRows = Rows,
+    dtype: DTypeLike | None = None,
 ) -> InverseHessian:
-    """The identity, or the caller's matrix, in the store that suits the method and the size."""
-    if hess_inv0 is not None and np.shape(hess_inv0) != (n, n):
-        raise ValueError(f"'hess_inv0' must have shape {(n, n)}, not {np.shape(hess_inv0)}.")
+    """The identity, or the caller's matrix, in the store that suits the method and the size.
+
+    `memory` counts pairs of vectors, and `dtype` is the type of L-BFGS's pairs.
+    """
+    if hess_inv0 is not None:
+        return _given_store(method, n, memory, hess_inv0)
+    if method.keeps_pairs:
+        return Limited(n, memory or DEFAULT_PAIRS, None, make_rows, dtype or np.float64)
     if method.limited:
-        memory = memory or 10
-        if hess_inv0 is None:
-            return Limited(n, memory)
-        if isinstance(hess_inv0, LbfgsInvHessProduct):
-            return Limited.from_pairs(hess_inv0.sk, hess_inv0.yk, memory)
+        return Subspace(np.ones(n), memory or default_memory(n), make_rows)
+    if n <= Square.LARGEST:
+        return Square.from_diagonal(np.ones(n))
+    _require_triangle(method, n)
+    return Triangle.from_diagonal(np.ones(n))
+
+
+def store_suits(method: Method, store: InverseHessian) -> bool:
+    """Whether a method can go on from a store. L-BFGS needs pairs, and the others a matrix."""
+    return method.keeps_pairs == isinstance(store, Limited)
+
+
+def restore_store(kind: str, arrays: Arrays, make_rows: MakeRows = Rows) -> InverseHessian:
+    """A kind names a store and its format. Those of the first release have no number."""
+    match kind:
+        case Subspace.kind:
+            return Subspace.from_arrays(arrays, make_rows)
+        case Limited.kind:
+            return Limited.from_arrays(arrays, make_rows)
+        case Triangle.kind:
+            return Triangle.from_arrays(arrays)
+        case Square.kind:
+            return Square.from_arrays(arrays)
+        case "limited":
+            return Limited.from_first_format(arrays, make_rows)
+        case "triangle":
+            return Triangle.from_first_format(arrays)
+        case "square":
+            return Square(np.array(arrays["matrix"], order="F"))
+    raise ValueError(f"The saved curvature is of kind {kind!r}, which needs a newer qnopt.")
+
+
+def _given_store(method: Method, n: int, memory: int | None, given: Any) -> InverseHessian:
+    if np.shape(given) != (n, n):
+        raise ValueError(f"'hess_inv0' must have shape {(n, n)}, not {np.shape(given)}.")
+    if method.limited and isinstance(given, LbfgsInvHessProduct):
+        if method.keeps_pairs:
+            return Limited.from_pairs(given.sk, given.yk, memory or DEFAULT_PAIRS)
+        return _with_pairs(first_store(method, n, memory), given.sk, given.yk)
+    if method.keeps_pairs:
         raise ValueError(
-            "Limited memory takes only an earlier limited-memory hess_inv as 'hess_inv0'. "
+            "L-BFGS takes only an earlier limited-memory hess_inv as 'hess_inv0'. "
             "Use a dense method, such as 'ssbroyden', to start from a matrix."
         )
+    earlier = getattr(given, "curvature", None)
+    if method.limited and isinstance(earlier, Subspace):
+        return earlier.copy()
     if n <= Square.LARGEST:
-        return Square((np.eye(n) if hess_inv0 is None else _positive_definite(hess_inv0)).T)
+        return Square(_positive_definite(given).T)
+    _require_triangle(method, n)  # A whole matrix stays whole, under any method.
+    if isinstance(earlier, Triangle):
+        return earlier.copy()
+    return Triangle.from_matrix(_positive_definite(given))
 
-    from qnopt.quasi_newton.stores.memory import require_memory
-    from qnopt.quasi_newton.stores.triangle import Triangle, bytes_needed
 
+def _with_pairs(store: InverseHessian, steps: Matrix, changes: Matrix) -> InverseHessian:
+    """After a BFGS update by each pair, taken as a step from a point whose gradient is zero."""
+    zero = np.zeros(steps.shape[1])
+    for s, y in zip(steps, changes, strict=True):
+        pair = Pair(s, y, s @ y, Secant(), zero, y, y, zero, None, False)
+        store, _ = store.updated(pair, updates.bfgs) or (store, None)
+    return store
+
+
+def _require_triangle(method: Method, n: int) -> None:
     require_memory(bytes_needed(n), f"Method {method.name!r} with {n:,} variables")
-    if hess_inv0 is None:
-        return Triangle(n, np.ones(n))
-    if isinstance(store := getattr(hess_inv0, "curvature", None), Triangle):
-        return store.copy()
-    return Triangle.from_matrix(_positive_definite(hess_inv0))
 
 
-def restore_store(kind: str, arrays: Arrays) -> InverseHessian:
-    if kind == "triangle":
-        from qnopt.quasi_newton.stores.triangle import Triangle
-
-        return Triangle.from_arrays(arrays)
-    stores: dict[str, type[InverseHessian]] = {Square.kind: Square, Limited.kind: Limited}
-    return stores[kind].from_arrays(arrays)
-
-
-def _positive_definite(given: Any) -> np.ndarray:
+def _positive_definite(given: Any) -> Matrix:
     matrix = np.asarray(given.todense() if hasattr(given, "todense") else given, dtype=float)
     symmetric = (matrix + matrix.T) / 2
     try:
-        # Rounding may leave an earlier hess_inv slightly asymmetric, but no more than that.
         roots = np.linalg.norm(np.linalg.cholesky(symmetric), axis=1)
-        if np.all(np.abs(matrix - symmetric) <= 1e-6 * np.outer(roots, roots)):
+        if np.all(np.abs(matrix - symmetric) <= _ASYMMETRY * np.outer(roots, roots)):
             return symmetric
     except np.linalg.LinAlgError:
         pass

@@ -1,4 +1,4 @@
-"""What a solver asks of a store for the inverse Hessian H, and the update that dense ones share.
+"""What a solver asks of a store for the inverse Hessian H, and the update that stores share.
 
 A store is a value: `updated` returns a new one and leaves the old one usable, so an iteration that
 is interrupted has changed nothing. The two share buffers, so once the new one is used the old is
@@ -6,18 +6,21 @@ spent. `copy` gives a store of its own.
 """
 
 from abc import ABC, abstractmethod
+from math import inf
 from typing import Any, ClassVar, NamedTuple, Self
-
-import numpy as np
 
 from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.linalg.vectors import add_multiple, dot
 from qnopt.quasi_newton.first_matrix import first_size
 from qnopt.quasi_newton.secants import Secant
+from qnopt.quasi_newton.stores.staleness import FEWEST_TESTED, Staleness
 from qnopt.quasi_newton.updates import UpdateRule
 
 Arrays = dict[str, Any]
 Weights = tuple[float, float, float]  # Of ssᵀ, of stᵀ + tsᵀ and of ttᵀ.
+
+UNDERFLOW, OVERFLOW = 1e-290, 1e290  # A product between these can be divided by, with all digits.
+_WRONG_SIZE = 1e14  # An H that is off by more would leave its update no digits.
 
 
 class Pair(NamedTuple):
@@ -33,6 +36,7 @@ class Pair(NamedTuple):
     direction: Vector  # −Hg
     sBs: float | None  # sᵀH⁻¹s, known only where s is a multiple of −Hg.
     sets_size: bool  # H is a guess whose size this pair should set.
+    may_restart: bool = False  # H may start afresh from this pair if it has gone stale.
 
 
 class InverseHessian(ABC):
@@ -68,22 +72,69 @@ class InverseHessian(ABC):
     def _twin(self) -> Self:
         """A store that shares this one's buffers."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
+        twin.__dict__ = self.__dict__.copy()
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_arrays, (self.arrays(),)  # Leaves out the buffers' unused room.
 
 
-class Dense(InverseHessian):
+def broyden_terms(
+    sy: float, yHy: float, sBs: float | None, sets_size: bool, rule: UpdateRule, n: int
+) -> tuple[float, Weights] | None:
+    """The factor and the weights that `Dense.plus` takes for an update, with t = Hy."""
+    if not UNDERFLOW < yHy < OVERFLOW:
+        return None
+    keeps_size = not sets_size and 1 / _WRONG_SIZE < sy / yHy < _WRONG_SIZE
+    size = 1.0 if keeps_size else first_size(sy, yHy)
+    tau, phi = rule(sBs / size / sy, size * yHy / sy, n) if sBs else (1.0, 1.0)
+    factor = size / tau
+    ss = (1 + factor * phi * yHy / sy) / sy
+    st = -factor * phi / sy
+    tt = factor * (phi - 1) / yHy
+    return (factor, (ss, st, tt)) if abs(ss) + abs(st) + abs(tt) < inf else None
+
+
+class Broyden(InverseHessian):
+    """A store that takes any update of the self-scaled Broyden family."""
+
+    staleness: Staleness | None = None  # None where H did not start as a diagonal.
+
+    @abstractmethod
+    def _update(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector, float] | None:
+        """H₊, −H₊g₊ and yᵀHy."""
+
+    def updated(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector] | None:
+        if (update := self._update(pair, rule)) is None:
+            return None
+        new, direction, yHy = update
+        if pair.may_restart and len(direction) >= FEWEST_TESTED and self.staleness is not None:
+            miss = _least_sBs(pair) / pair.sy * (yHy / pair.sy)
+            new.staleness = self.staleness.after(pair.s, pair.y, pair.sy, miss)
+            if new.staleness.credit < 0:
+                store = self.restarted(new.staleness.rival_diagonal())
+                first = pair._replace(direction=store.direction(pair.g), sBs=None)
+                return store.updated(first, rule)
+        return new, direction
+
+
+def _least_sBs(pair: Pair) -> float:
+    """sᵀH⁻¹s if that is known, or else its lower bound (sᵀg)²/gᵀHg."""
+    if pair.sBs is not None:
+        return pair.sBs
+    sg, gHg = dot(pair.s, pair.g), -dot(pair.direction, pair.g)
+    return sg / gHg * sg if gHg > 0 else 0.0
+
+
+class Dense(Broyden):
     """A full matrix, updated with one product an iteration."""
 
     @abstractmethod
     def plus(self, factor: float, s: Vector, t: Vector, weights: Weights) -> Self:
         """factor·H + a ssᵀ + b (stᵀ + tsᵀ) + c ttᵀ, for weights (a, b, c)."""
 
-    def updated(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector] | None:
-        s, y, sy, secant, _, g_next_old_set, g_next, direction, sBs, sets_size = pair
+    def _update(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector, float] | None:
+        s, y, sy, secant, _, g_next_old_set, g_next, direction, sBs, sets_size, _ = pair
         next_direction = self.direction(g_next_old_set)
         Hy = direction - next_direction
         if secant.y != 1:
@@ -91,22 +142,15 @@ class Dense(InverseHessian):
         if secant.g:
             Hy = add_multiple(Hy, -secant.g, direction)
         yHy = dot(y, Hy)
-        if not 1e-290 < yHy < 1e290:
+        if (terms := broyden_terms(sy, yHy, sBs, sets_size, rule, len(s))) is None:
             return None
-
-        size = first_size(sy, yHy) if sets_size or not 1e-14 < sy / yHy < 1e14 else 1.0
-        tau, phi = rule(sBs / size / sy, size * yHy / sy, len(s)) if sBs else (1.0, 1.0)
-        factor = size / tau
-        ss = (1 + factor * phi * yHy / sy) / sy
-        st = -factor * phi / sy
-        tt = factor * (phi - 1) / yHy
-        if not abs(ss) + abs(st) + abs(tt) < np.inf:
-            return None
+        factor, (ss, st, tt) = terms
 
         if g_next is not g_next_old_set:
             next_direction = self.direction(g_next)
         sg, tg = dot(s, g_next), dot(Hy, g_next)
-        next_direction *= factor
+        if factor != 1:
+            next_direction *= factor
         next_direction = add_multiple(next_direction, -(ss * sg + st * tg), s)
         next_direction = add_multiple(next_direction, -(st * sg + tt * tg), Hy)
-        return self.plus(factor, s, Hy, (ss, st, tt)), next_direction
+        return self.plus(factor, s, Hy, (ss, st, tt)), next_direction, yHy

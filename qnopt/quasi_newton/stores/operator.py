@@ -8,7 +8,7 @@ from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.quasi_newton.stores.base import InverseHessian
 from qnopt.quasi_newton.stores.limited import Limited
 
-LARGEST_ARRAY = 5000
+LARGEST_ARRAY = 5000  # 200 MB.
 
 
 class HessInvOperator(LinearOperator):
