@@ -44,12 +44,13 @@ def _overheads(task: Task, rounds: int) -> Iterator[Row]:
 def _jax_overhead(
     name: str, loss: Callable[..., Any], tree: Any, rounds: int, target: float | None
 ) -> Row:
+    """Each call traces the loss anew, and that is spread over its iterations."""
     result, alone = None, jax.jit(jax.value_and_grad(loss))
 
     def iterations() -> int:
         nonlocal result
         start, state = (result.x, result.state) if result else (tree, None)
-        result = qnopt.jax.minimize(loss, start, state=state, options={"maxiter": 200})
+        result = qnopt.jax.minimize(loss, start, state=state, options={"maxiter": 400})
         return result.nfev
 
     return _overhead(name, iterations, lambda: jax.block_until_ready(alone(tree)), rounds, target)

@@ -27,7 +27,9 @@ def _features(
 
     def differencing(n: int) -> Callable[[], object]:
         function = bowl(n)
-        return lambda: qnopt.minimize(lambda x: function(x)[0], np.ones(n), options={"maxiter": 5})
+        return lambda: qnopt.minimize(
+            lambda x: function(x)[0], np.ones(n), method="ssbroyden-cubic", options={"maxiter": 5}
+        )
 
     def checkpointed(n: int) -> Callable[[], object]:
         paths = (folder / f"run-{n}-{number}" for number in itertools.count())
