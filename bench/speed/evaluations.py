@@ -3,6 +3,7 @@
 No time is measured, so these sections need no quiet machine.
 """
 
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import geometric_mean
@@ -34,6 +35,9 @@ def _compare(kind: str, problems: list[Any], peer: str, target: float | None) ->
         results = benchmark(
             problems, ["default", peer], out=folder, report=False, progress=False, **settings
         )
+    for run in results.runs:
+        if run.verdict == Verdict.ERROR:
+            print(f"{run.solver} on {run.problem}: {run.record.message}", file=sys.stderr)
     work, costs = f"{len(problems)} {kind}", results.costs("evaluations")
     if (both := np.isfinite(costs).all(axis=1)).any():
         ours, theirs = map(geometric_mean, costs[both].T)

@@ -146,6 +146,15 @@ def test_an_objective_that_cannot_be_pickled_is_built_from_its_file(tmp_path):
     assert run("bfgs", tmp_path / "locked.py")["loss"] == pytest.approx(3)
 
 
+def test_functions_imported_from_autograd_keep_their_derivatives():
+    from autograd import value_and_grad
+    from autograd.numpy import cosh
+    from autograd.scipy.special import logsumexp
+
+    problem = bench.Problem("p", value_and_grad(lambda x: logsumexp(cosh(x))), [1.0, 2.0])
+    assert run("bfgs", problem)["loss"] == pytest.approx(1 + np.log(2))
+
+
 def test_compiling_in_the_middle_of_a_run_is_reported_apart():
     kernel = numba.njit(lambda b: b / b)
     method = qnopt.Method("compiled", update=lambda b, h, n: (kernel(b), 1.0))

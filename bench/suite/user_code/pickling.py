@@ -3,10 +3,11 @@
 import io
 import marshal
 import pickle
+import pkgutil
 import sys
 from dataclasses import dataclass, field
 from functools import cached_property
-from types import CodeType
+from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
@@ -54,4 +55,16 @@ class _Pickler(cloudpickle.Pickler):
             return cached_property, (value.func,), {"attrname": value.attrname}
         if isinstance(value, CodeType):  # cloudpickle drops the file's name, which tracebacks need.
             return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, FunctionType) and (name := _autograd_name(value)):
+            return pkgutil.resolve_name, (name,)
         return super().reducer_override(value)
+
+
+def _autograd_name(function: FunctionType) -> str | None:
+    """autograd's functions give NumPy as their module, so cloudpickle would copy them, and autograd
+    knows no derivative of a copy."""
+    if function.__globals__.get("__name__", "").startswith("autograd."):
+        for name, module in list(sys.modules.items()):
+            if name.startswith("autograd.") and vars(module).get(function.__name__) is function:
+                return f"{name}:{function.__name__}"
+    return None
