@@ -7,8 +7,8 @@ before: memoryless BFGS. A matrix misses a pair by
     bh = (sᵀH⁻¹s)(yᵀHy) / (sᵀy)²,
 
 which is at least 1, equals 1 where Hy is parallel to s, and does not depend on the size of H. The
-logarithms of the ratio of the two misses go into a cumulative sum (Page's test), and H is stale
-once that has used up its credit.
+logarithm of the ratio of the two misses is added to H's credit, which fades from step to step. H is
+stale once its credit is negative.
 """
 
 from collections.abc import Mapping
@@ -20,11 +20,11 @@ import numpy as np
 from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import dot
 
-# H chose the step, which favours the rival. The ratio of misses is typically 0.2 to 0.8 where a
-# restart helps (separate valleys, factorisation), and 3 to 1,000 on networks.
-_EVEN_RATIO = 0.9
-_FIRST_CREDIT = 1.0  # A few bad pairs.
-_MOST_CREDIT = 30.0  # A matrix that has long served well survives a few dozen.
+# H chose the step, which favours the rival. The ratio of the misses is typically 0.2 to 0.8 where a
+# restart helps (separate valleys, factorisation), and 3 to 10,000 on networks.
+_EVEN_RATIO = 0.8
+_DECAY = 0.8  # The credit remembers about five pairs. From 0.7 to 0.9 serves equally well.
+_FIRST_CREDIT = 1.0  # About what a ratio of 1 earns in the long run.
 FEWEST_TESTED = 20  # With fewer variables, the updates themselves soon renew all of H.
 _NONE = np.empty(0)
 
@@ -52,7 +52,7 @@ class Staleness(NamedTuple):
         if self.ss > 0 and self.yy > 0 and miss > 0:
             ratio = self._rival_miss(s, y, ss, sy, yy) / miss / _EVEN_RATIO
             if 0 < ratio < inf:
-                credit = min(credit + log(ratio), _MOST_CREDIT)
+                credit = _DECAY * credit + log(ratio)
         return Staleness(self.units, credit, s, y, ss, sy, yy)
 
     def _rival_miss(self, s: Vector, y: Vector, ss: float, sy: float, yy: float) -> float:
