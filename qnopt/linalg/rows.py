@@ -69,6 +69,11 @@ class Rows:
         self._transform(weights)
         return self._part(0, len(weights))
 
+    def resized(self, limit: int, dtype: DTypeLike) -> "Rows":
+        """A copy with another limit and type."""
+        changes = {"limit": limit, "first": 0, "single": np.dtype(dtype) == np.float32}
+        return restore_rows(self.arrays() | changes, self.like)
+
     def project(self, v: Vector) -> Vector:
         """rows @ v."""
         if self._is_small():

@@ -37,17 +37,19 @@ def first_store(
     hess_inv0: Any = None,
     make_rows: MakeRows = Rows,
     dtype: DTypeLike | None = None,
+    shares: int = 1,
 ) -> InverseHessian:
     """The identity, or the caller's matrix, in the store that suits the method and the size.
 
-    `memory` counts pairs of vectors, and `dtype` is the type of L-BFGS's pairs.
+    `memory` counts pairs of vectors, `dtype` is the type of L-BFGS's pairs, and `shares` is the
+    number of processes among which `make_rows` splits the columns.
     """
     if hess_inv0 is not None:
         return _given_store(method, n, memory, hess_inv0)
     if method.keeps_pairs:
         return Limited(n, memory or DEFAULT_PAIRS, None, make_rows, dtype or np.float64)
     if method.limited:
-        return Subspace(np.ones(n), memory or default_memory(n), make_rows)
+        return Subspace(np.ones(n), memory or default_memory(n, shares), make_rows, not memory)
     if n <= Square.LARGEST:
         return Square.from_diagonal(np.ones(n))
     _require_triangle(method, n)

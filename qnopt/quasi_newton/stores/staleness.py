@@ -25,6 +25,7 @@ from qnopt.linalg.vectors import dot
 _EVEN_RATIO = 0.8
 _DECAY = 0.8  # The credit remembers about five pairs. From 0.7 to 0.9 serves equally well.
 _FIRST_CREDIT = 1.0  # About what a ratio of 1 earns in the long run.
+_CLEAR_LEAD = 8.0  # What a steady ratio of 4 earns.
 FEWEST_TESTED = 20  # With fewer variables, the updates themselves soon renew all of H.
 _NONE = np.empty(0)
 
@@ -43,6 +44,10 @@ class Staleness(NamedTuple):
     @classmethod
     def of_diagonal(cls, diagonal: Vector) -> "Staleness":
         return cls() if diagonal.min() == diagonal.max() else cls(np.sqrt(diagonal))
+
+    @property
+    def is_clearly_ahead(self) -> bool:
+        return self.credit > _CLEAR_LEAD
 
     def after(self, s: Vector, y: Vector, sy: float, miss: float) -> "Staleness":
         """After a pair that H missed by `miss`."""

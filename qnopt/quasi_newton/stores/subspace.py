@@ -30,7 +30,10 @@ from qnopt.quasi_newton.updates import UpdateRule
 
 _SPARE_ROWS = 3  # An update appends up to four rows to a basis that is one short of its budget.
 _LEAST_BUDGET = 4  # A compression must free a row, and keep the gradient and the direction.
-_FLOAT64_ENTRIES = 2**19  # A basis this small stays in cache, where float32 saves nothing.
+_KEPT_SHARE = 3 / 4
+_FIRST_BUDGET = 32
+_CHEAP_ENTRIES = 2**17  # A basis this small takes no longer to read than the rest of an iteration.
+_FLOAT64_ENTRIES = 2**21  # A basis this small stays in cache, and BLAS serves it without Numba.
 # One projection leaves about 1e-8 of a vector in a float32 span. A remainder that is this share of
 # the vector is then orthogonal to 1e-5, and a smaller one is projected again.
 _CLEAN_SHARE = 1e-3
@@ -48,22 +51,41 @@ class _Image(NamedTuple):
 
 
 class Subspace(Broyden):
-    """At most 2·`memory` rows, in variables divided by the first matrix's units."""
+    """At most 2·`memory` rows, in variables divided by the first matrix's units.
+
+    With `on_merit`, the budget starts small, and doubles only while H clearly predicts better than
+    its memoryless rival. Where old curvature is of little use, iterations then stay cheap.
+    """
 
     kind = "subspace"
     staleness: Staleness
 
-    def __init__(self, diagonal: Vector, memory: int, make_rows: MakeRows = Rows) -> None:
-        n = len(diagonal)
-        self.memory, self.staleness = memory, Staleness.of_diagonal(diagonal)
-        self._budget = max(2 * memory, _LEAST_BUDGET)
+    def __init__(
+        self, diagonal: Vector, memory: int, make_rows: MakeRows = Rows, on_merit: bool = False
+    ) -> None:
+        n, most = len(diagonal), max(2 * memory, _LEAST_BUDGET)
+        self.memory, self._on_merit = memory, on_merit
+        self.staleness = Staleness.of_diagonal(diagonal)
+        self._budget = min(most, max(_FIRST_BUDGET, _CHEAP_ENTRIES // n)) if on_merit else most
         limit = min(n, self._budget + _SPARE_ROWS)
-        self.rows = make_rows(n, limit, np.float64 if n * limit <= _FLOAT64_ENTRIES else np.float32)
-        self._gamma = 1.0 if len(self.staleness.units) else float(diagonal[0])
-        # M, bordered by γ for the rows to come, so that appending one does not change it.
-        self._reduced = Triangle(limit, np.full(limit, self._gamma))
-        self._overlaps = np.zeros(packed.size(limit))  # ZZᵀ − I, packed.
-        self._gradient = _Image(np.empty(0), np.zeros(limit), np.zeros(limit))  # The latest.
+        self.rows = make_rows(n, limit, _row_type(n, limit))
+        gamma = 1.0 if len(self.staleness.units) else float(diagonal[0])
+        self._gradient = _Image(np.empty(0), np.empty(0), np.empty(0))  # The latest.
+        self._lay_out(np.empty((0, 0)), gamma, np.empty(0), np.empty((2, 0)))
+
+    def _lay_out(self, reduced: Matrix, gamma: float, overlaps: Vector, image: Matrix) -> None:
+        """Set the short arrays, with room for every row to come."""
+        k, limit = len(reduced), self.rows.limit
+        # M is bordered by γ beforehand, so that appending a row does not change it.
+        base = np.full(limit, gamma)
+        if k:
+            base = np.zeros(packed.size(limit))
+            base[packed.diagonal_indices(limit)] = gamma
+            base[: packed.size(k)] = packed.pack(reduced)
+        self._reduced, self._gamma = Triangle(limit, base), gamma
+        self._overlaps, short = np.zeros(packed.size(limit)), np.zeros((2, limit))
+        self._overlaps[: len(overlaps)], short[:, :k] = overlaps, image  # ZZᵀ − I, packed.
+        self._gradient = _Image(self._gradient.v, *short)
 
     def direction(self, g: Vector) -> Vector:
         self._make_room()
@@ -158,30 +180,43 @@ class Subspace(Broyden):
         return r, length if length > _NEGLIGIBLE_SHARE * inside else 0.0
 
     def _make_room(self) -> None:
-        """Compress before any use of a full basis, so that an interrupted run rounds the same."""
-        k, limit, g = len(self.rows), self.rows.limit, self._gradient
-        if k < self._budget or self._budget >= self.rows.n:
+        """Act before any use of a full basis, so that an interrupted run rounds the same."""
+        k, n, g = len(self.rows), self.rows.n, self._gradient
+        if k < self._budget or self._budget >= n:
             return
-        self._project(g.v)
-        kept = 3 * self._budget // 4
-        needed = np.array([g.coordinates[:k], g.step[:k]])
-        weights, block, gamma = compression(self._reduced.todense()[:k, :k], needed, kept)
-        reduced = np.diag(np.full(limit, gamma))
-        reduced[:kept, :kept] = block
-        overlaps, short = np.zeros_like(self._overlaps), np.zeros((2, limit))
-        among_kept = weights @ packed.unpack(self._overlaps, k) @ weights.T
-        overlaps[: packed.size(kept)], short[:, :kept] = packed.pack(among_kept), needed @ weights.T
+        reduced = self._reduced.todense()[:k, :k]
+        image = np.array([g.coordinates[:k], g.step[:k]])
+        if self._budget < 2 * self.memory and self.staleness.is_clearly_ahead:
+            self._enlarge(reduced, image)
+        else:
+            self._compress(reduced, image)
+
+    def _enlarge(self, reduced: Matrix, image: Matrix) -> None:
+        budget, n = 2 * self.memory, self.rows.n
+        while budget >= 3 * self._budget:  # By halves from the top, so the last step is not small.
+            budget //= 2
+        limit = min(n, budget + _SPARE_ROWS)
+        rows = self.rows.resized(limit, _row_type(n, limit))
+        with uninterrupted():
+            self.rows, self._budget = rows, budget
+            self._lay_out(reduced, self._gamma, self._overlaps, image)
+
+    def _compress(self, reduced: Matrix, image: Matrix) -> None:
+        self._project(self._gradient.v)  # For the newest row's overlaps.
+        weights, kept, gamma = compression(reduced, image, int(_KEPT_SHARE * self._budget))
+        overlaps = weights @ packed.unpack(self._overlaps, len(reduced)) @ weights.T
         with uninterrupted():
             self.rows = self.rows.transformed(weights)
-            self._reduced, self._gamma = self._reduced.replaced(reduced), gamma
-            self._overlaps, self._gradient = overlaps, _Image(g.v, *short)
+            self._lay_out(kept, gamma, packed.pack(overlaps), image @ weights.T)
 
     def restarted(self, diagonal: Vector) -> Self:
-        return type(self)(diagonal, self.memory, self.rows.like)
+        return type(self)(diagonal, self.memory, self.rows.like, self._on_merit)
 
     def arrays(self) -> Arrays:
         return {
             "memory": self.memory,
+            "budget": self._budget,
+            "on_merit": self._on_merit,
             "gamma": self._gamma,
             "overlaps": self._overlaps[: packed.size(len(self.rows))],
             **{f"gradient_{name}": value for name, value in self._gradient._asdict().items()},
@@ -193,9 +228,9 @@ class Subspace(Broyden):
     @classmethod
     def from_arrays(cls, arrays: Arrays, make_rows: MakeRows = Rows) -> Self:
         rows, overlaps = restore_rows(arrays, make_rows), arrays["overlaps"]
-        store = cls(np.ones(rows.n), int(arrays["memory"]))
-        store.rows, store._gamma = rows, float(arrays["gamma"])
-        store._overlaps[: len(overlaps)] = overlaps
+        store = cls(np.ones(rows.n), int(arrays["memory"]), Rows, bool(arrays["on_merit"]))
+        store.rows, store._budget = rows, int(arrays["budget"])
+        store._lay_out(np.empty((0, 0)), float(arrays["gamma"]), overlaps, np.empty((2, 0)))
         store._gradient = _Image(*(np.array(arrays[f"gradient_{name}"]) for name in _Image._fields))
         names = store._reduced.arrays()
         store._reduced = Triangle.from_arrays({name: arrays[f"reduced_{name}"] for name in names})
@@ -215,6 +250,10 @@ class Subspace(Broyden):
         if len(units):
             matrix *= np.outer(units, units)
         return (matrix + matrix.T) / 2
+
+
+def _row_type(n: int, limit: int) -> type[np.floating]:
+    return np.float64 if n * limit <= _FLOAT64_ENTRIES else np.float32
 
 
 def _multiple(s: Vector, direction: Vector) -> float:

@@ -117,12 +117,6 @@ class Triangle(Dense):
         """The same H as a triangle of its own, with no terms pending."""
         return type(self)(self._n, self._folded(self._base.copy()))
 
-    def replaced(self, matrix: Matrix) -> Self:
-        """A store of another matrix, which goes on with this one's count of work."""
-        store = self.from_matrix(matrix)
-        store._work = self._work
-        return store
-
     def restarted(self, diagonal: Vector) -> Self:
         return self.from_diagonal(diagonal)
 
