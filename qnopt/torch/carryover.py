@@ -3,6 +3,7 @@
 import sys
 import weakref
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,19 @@ import torch
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.files import Archive
 from qnopt.objective.point import Cache, Point
+from qnopt.quasi_newton.methods import METHODS, Method, choose_method
 from qnopt.quasi_newton.state import State
-from qnopt.torch.storage import restore_store
+from qnopt.quasi_newton.stores import InverseHessian
+from qnopt.quasi_newton.stores.limited import Limited
+from qnopt.quasi_newton.stores.subspace import Subspace
+from qnopt.torch.devices import on_host
+from qnopt.torch.options import StepOptions
+from qnopt.torch.storage import Device, device_of, is_sharded, restore_store
 
 CAUTION_FACTOR = 0.1  # As much as a line search shortens a trial that was far too long.
 LEAST_CAUTION = 1e-30  # Keeps the first trial from underflowing.
+_DEFAULT_METHODS: dict[type, str] = {Limited: "l-bfgs", Subspace: "l-ssbroyden"}
+_STORE, _ROWS = "curvature.", "curvature.rows"  # Among the entries of a saved state.
 
 
 class CutShort:
@@ -39,12 +48,27 @@ class CutShort:
 @dataclass
 class Carryover:
     layout: list[list[int]]  # The position and the size of each trainable parameter.
-    memory: int  # The pairs that limited memory keeps, or 0 for a dense matrix.
     state: State | None = None
     verdict: Stop | None = None  # The stationarity check's. It holds until the objective changes.
     cut_short: CutShort = field(default_factory=CutShort)
     caution: float = 1.0  # Multiplies the first trial, after searches that were never finished.
     _lent: list[weakref.ref] = field(default_factory=list)
+
+    @property
+    def store(self) -> InverseHessian | None:
+        return None if self.state is None else self.state.inverse_hessian
+
+    def method_for(self, options: StepOptions, n: int) -> Method:
+        """With no method named, a run goes on with its store. One that does not suit is dropped."""
+        store = self.store
+        if store is None:
+            return choose_method(options.method, n)
+        own = METHODS[_DEFAULT_METHODS.get(type(store), "ssbroyden-cubic")]
+        method = choose_method(options.method or own, n)
+        is_resized = own.limited and options.history_size not in (None, getattr(store, "memory", 0))
+        if is_resized or (method.limited, method.keeps_pairs) != (own.limited, own.keeps_pairs):
+            self.state = None
+        return method
 
     def note_iteration(self, state: State) -> None:
         self.state, self.cut_short, self.caution = state, CutShort(), 1.0
@@ -55,13 +79,12 @@ class Carryover:
         self.verdict, self.cut_short = None, CutShort()
 
     def to_dict(self) -> dict[str, Any]:
-        """The tensors share the matrix: see `unshare`."""
+        """The tensors share the matrix: see `unshare`. Sharded rows are gathered."""
         arrays, calls = self.state.arrays() if self.state else {}, self.cut_short.calls
-        self._lent = [view for view in self._lent if view() is not None]
+        self._lent = [storage for storage in self._lent if storage() is not None]
         return {
             "layout": [list(entry) for entry in self.layout],
-            "memory": self.memory,
-            "state": {name: self._lend(value) for name, value in arrays.items()},
+            "state": {name: self._lend(value, name) for name, value in arrays.items()},
             "verdict": self.verdict and [self.verdict.reason.value, self.verdict.message],
             "unfinished": [
                 [*map(self._lend, point), calls.get(point.f, 0)]
@@ -70,37 +93,41 @@ class Carryover:
             "caution": self.caution,
         }
 
-    def _lend(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
+    def _lend(self, value: Any, name: str = "") -> Any:
+        if not isinstance(value, np.ndarray | torch.Tensor):
             return value.item() if isinstance(value, np.generic) else value
-        view = value.view()  # Lives exactly as long as the tensor's storage.
-        self._lent.append(weakref.ref(view))
-        return torch.from_numpy(view)
+        if is_sharded(self.store):  # Copying it later would need the other ranks.
+            return torch.from_numpy(np.array(value, copy=name != _ROWS))
+        # A storage of its own, which covers only this view and dies with the last tensor on it.
+        tensor = torch.from_dlpack(value) if torch.is_tensor(value) else torch.from_numpy(value)
+        self._lent.append(weakref.ref(tensor.untyped_storage()))
+        return tensor
 
     def unshare(self) -> None:
         """Before an update in place, leave the matrix to any `state_dict` that is still held."""
-        if self.state and any(view() is not None for view in self._lent):
+        if self.state and any(storage() is not None for storage in self._lent):
             self.state = self.state._replace(inverse_hessian=self.state.inverse_hessian.copy())
         self._lent = []
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_lent": []}
+    def __reduce__(self) -> tuple[Any, ...]:
+        if is_sharded(self.store):
+            raise TypeError("An optimizer with a sharded basis cannot be copied. Use state_dict.")
+        return self.from_dict, (self.to_dict(), device_of(self.store))
 
     @classmethod
-    def from_dict(cls, saved: Archive) -> "Carryover":
-        arrays = {name: _on_host(value) for name, value in saved["state"].items()}
+    def from_dict(cls, entries: dict[str, Any], device: Device) -> "Carryover":
+        saved = Archive(entries, "The state_dict")
+        arrays = {
+            name: value if name.startswith(_STORE) else on_host(value)
+            for name, value in saved["state"].items()
+        }
         verdict, cut_short = saved["verdict"], CutShort()
         for *point, call in saved["unfinished"]:
-            cut_short.add(Point(*map(_on_host, point)), call)
+            cut_short.add(Point(*map(on_host, point)), call)
         return cls(
             [list(entry) for entry in saved["layout"]],
-            saved["memory"],
-            State.from_arrays(arrays, restore_store) if arrays else None,
+            State.from_arrays(arrays, partial(restore_store, device=device)) if arrays else None,
             verdict and Stop(Reason(verdict[0]), verdict[1]),
             cut_short,
             saved["caution"],
         )
-
-
-def _on_host(value: Any) -> Any:
-    return value.cpu().numpy() if isinstance(value, torch.Tensor) else value

@@ -27,9 +27,9 @@ class StepOptions:
     max_time: float | None
     tolerance_grad: float | None
     tolerance_change: float | None
-    history_size: float
+    history_size: int | None
     line_search_fn: str
-    method: str | Method | None
+    method: Method | None
 
     @property
     def iterations(self) -> float:
@@ -70,8 +70,7 @@ class TorchTolerances(Tolerances):
         return Stop(Reason.FTOL, f"Converged: a {what} of {amount:.3g} < tolerance_change.")
 
 
-_LEAST = {"max_eval": 1, "history_size": 1}
-_REQUIRED = ("lr", "max_iter", "history_size")
+_REQUIRED = ("lr", "max_iter")
 
 
 def read_step_options(groups: Sequence[dict[str, Any]]) -> StepOptions:
@@ -96,4 +95,6 @@ def _checked(name: str, value: Any) -> Any:
         return checks.choice(repr(name), value or KINDS[0], KINDS)
     if value is None and name not in _REQUIRED:
         return None
-    return checks.number(repr(name), value, _LEAST.get(name, 0))
+    if name == "history_size":
+        return checks.whole_number(repr(name), value, 1)
+    return checks.number(repr(name), value, 1 if name == "max_eval" else 0)

@@ -32,6 +32,7 @@ class FlatParameters:
         self.layout = [[positions[p], n] for p, n in zip(self.params, self._sizes, strict=True)]
         self.size = sum(self._sizes)
         self.precision = max((torch.finfo(b.dtype).eps for b, _ in self._blocks), default=0.0)
+        self.is_narrow = all(block.dtype != torch.float64 for block, _ in self._blocks)
         self._written: Vector | None = None
 
     def read(self) -> Vector:
@@ -116,7 +117,8 @@ class _Large:
         self._target.copy_(part.view_as(self._target))
 
     def gather(self, tensors: Iterable[Tensor], part: Tensor) -> None:
-        part.view_as(self._target).copy_(*tensors)
+        (tensor,) = tensors
+        part.view_as(self._target).copy_(tensor)
 
 
 def _blocks(params: list[Tensor], sizes: list[int]) -> Iterator[tuple[_Neighbours | _Large, slice]]:

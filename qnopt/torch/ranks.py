@@ -4,10 +4,12 @@ Only the first rank runs the solver. The others carry out its orders, so they ca
 differently, whatever their clocks or their rounding.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, NamedTuple
 from zlib import crc32
 
+import numpy as np
 import torch
 import torch.distributed as dist
 
@@ -17,10 +19,10 @@ from qnopt.linalg.arrays import Vector
 class Alone:
     """A single process, for which every collective is trivial."""
 
-    leads = True
+    leads, size, group = True, 1, None
 
-    def require_equal(self, x: Vector) -> None:
-        """Refuse weights that differ between ranks."""
+    def are_equal(self, x: Vector) -> bool:
+        return True
 
     def mean(self, f: float, g: Vector) -> tuple[float, Vector]:
         return f, g
@@ -28,60 +30,123 @@ class Alone:
     def any(self, flag: bool) -> bool:
         return flag
 
-    def everywhere(self, replica: Any, task: str, x: Vector, *details: Any) -> Any:
-        """Call `replica.task(x, *details)` on every rank, and return the leader's result."""
-        return getattr(replica, task)(x, *details)
+    def everywhere(self, target: Any, task: str, x: Vector | None, *details: Any) -> Any:
+        """Call `target.task(x, *details)` on every rank, and return the leader's result."""
+        return getattr(target, task)(x, *details)
 
-    def follow(self, replica: Any, finished: Callable[[], bool]) -> None:
-        """Carry out the leader's calls of `everywhere`."""
+
+class _Delivery(Enum):
+    NOTHING = 0
+    WHOLE = 1
+    AS_BEFORE = 2  # The vector that was last sent whole.
+    IN_PARTS = 3
+
+
+class _Order(NamedTuple):
+    target: str  # The name of its class.
+    task: str
+    details: tuple[Any, ...]
+    delivery: _Delivery
+    length: int  # Of the vector that follows.
 
 
 class Ranks(Alone):
     def __init__(self, group: Any, device: torch.device) -> None:
-        self._group, self._size = group, dist.get_world_size(group)
+        self.group, self.size = group, dist.get_world_size(group)
         self._leader = dist.get_global_rank(group, 0)
         self.leads = dist.get_rank() == self._leader
         self._device = device if dist.get_backend(group) != "gloo" else torch.device("cpu")
-        self._x: Vector | None = None  # The latest that was sent, which need not travel again.
+        self._latest: Vector | None = None
 
-    def _gathered(self, *numbers: float) -> list[tuple[float, ...]]:
-        """Each number's value on every rank."""
-        mine = torch.tensor(numbers, dtype=torch.float64, device=self._device)
-        everyone = [torch.empty_like(mine) for _ in range(self._size)]
-        dist.all_gather(everyone, mine, self._group)
-        return list(zip(*torch.stack(everyone).tolist(), strict=True))
-
-    def require_equal(self, x: Vector) -> None:
-        (checksums,) = self._gathered(crc32(x.data))
-        if len(set(checksums)) > 1:
-            raise ValueError(
-                "The ranks hold different weights. Wrap the model in DistributedDataParallel, or "
-                "pass distributed=False if each rank trains a model of its own."
-            )
+    def are_equal(self, x: Vector) -> bool:
+        return len(set(*self._on_each_rank(crc32(x.data)))) == 1
 
     def mean(self, f: float, g: Vector) -> tuple[float, Vector]:
-        losses, checksums = self._gathered(f, crc32(g.data))
+        losses, checksums = self._on_each_rank(f, crc32(g.data))
         if len(set(checksums)) > 1:  # DistributedDataParallel has not averaged all of it.
-            total = torch.from_numpy(g).to(self._device)
-            dist.all_reduce(total, group=self._group)
-            g = total.cpu().numpy() / self._size
-        return sum(losses) / self._size, g
+            total = self._sent(g)
+            dist.all_reduce(total, group=self.group)
+            g = total.cpu().numpy() / self.size
+        return sum(losses) / self.size, g
 
     def any(self, flag: bool) -> bool:
-        return any(self._gathered(flag)[0])
+        return any(*self._on_each_rank(flag))
 
-    def everywhere(self, replica: Any, task: str, x: Vector, *details: Any) -> Any:
-        return self._obey(replica, [(task, None if x is self._x else x, details)])
+    def _on_each_rank(self, *numbers: float) -> list[tuple[float, ...]]:
+        mine = torch.tensor(numbers, dtype=torch.float64, device=self._device)
+        everyone = [torch.empty_like(mine) for _ in range(self.size)]
+        dist.all_gather(everyone, mine, self.group)
+        return list(zip(*torch.stack(everyone).tolist(), strict=True))
 
-    def follow(self, replica: Any, finished: Callable[[], bool]) -> None:
-        while not finished():
-            self._obey(replica, [None])
+    def part_length(self, n: int) -> int:
+        """Parts are equal, so the last is padded with zeros."""
+        return -(-n // self.size)
 
-    def _obey(self, replica: Any, order: list[Any]) -> Any:
-        dist.broadcast_object_list(order, self._leader, self._group, self._device)
-        task, x, details = order[0]
-        self._x = self._x if x is None else x
-        return getattr(replica, task)(self._x, *details)
+    def scattered(self, v: Vector | None, n: int) -> Vector:
+        """This rank's part of the leader's vector."""
+        length, parts = self.part_length(n), None
+        if v is not None:
+            padded = np.zeros((self.size, length))
+            padded.reshape(-1)[:n] = v
+            parts = list(self._sent(padded))
+        part = torch.empty(length, dtype=torch.float64, device=self._device)
+        dist.scatter(part, parts, self._leader, self.group)
+        return part.cpu().numpy()
+
+    def gathered(self, part: np.ndarray) -> np.ndarray:
+        """Every rank's array along a new first axis. The followers get an empty one."""
+        mine = self._sent(np.ascontiguousarray(part))
+        parts = mine.new_empty((self.size if self.leads else 0, *mine.shape))
+        dist.gather(mine, list(parts) or None, self._leader, self.group)
+        return parts.cpu().numpy()
+
+    def everywhere(self, target: Any, task: str, x: Vector | None, *details: Any) -> Any:
+        delivery = _Delivery.AS_BEFORE if x is self._latest else _Delivery.WHOLE
+        return self._order(target, task, x, details, delivery)
+
+    def in_parts(self, target: Any, task: str, v: Vector | None, *details: Any) -> Any:
+        """Like `everywhere`, but each rank gets only its part of v."""
+        return self._order(target, task, v, details, _Delivery.IN_PARTS)
+
+    def follow(self, targets: Sequence[Any], until: str) -> None:
+        """Carry out the leader's orders, up to and including the task `until`."""
+        by_name, task = {type(target).__name__: target for target in targets}, None
+        while task != until:
+            order = self._announced(None)
+            if order.target not in by_name:
+                raise RuntimeError(
+                    "This rank called state_dict while the first rank called step. With a "
+                    "sharded basis, every rank must make the same calls."
+                )
+            self._obey(by_name[order.target], order, None)
+            task = order.task
+
+    def _order(
+        self, target: Any, task: str, v: Vector | None, details: Any, delivery: _Delivery
+    ) -> Any:
+        delivery, length = (_Delivery.NOTHING, 0) if v is None else (delivery, len(v))
+        order = _Order(type(target).__name__, task, details, delivery, length)
+        self._announced(order)
+        return self._obey(target, order, v)
+
+    def _announced(self, order: _Order | None) -> _Order:
+        holder: list[Any] = [order]
+        dist.broadcast_object_list(holder, self._leader, self.group, self._device)
+        return holder[0]
+
+    def _obey(self, target: Any, order: _Order, v: Vector | None) -> Any:
+        if order.delivery is _Delivery.IN_PARTS:
+            v = self.scattered(v, order.length)
+        elif order.delivery is _Delivery.AS_BEFORE:
+            v = self._latest
+        elif order.delivery is _Delivery.WHOLE:
+            tensor = self._sent(np.empty(order.length) if v is None else v)
+            dist.broadcast(tensor, self._leader, self.group)
+            v = self._latest = tensor.cpu().numpy() if v is None else v
+        return getattr(target, order.task)(v, *order.details)
+
+    def _sent(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array).to(self._device)
 
 
 def find_ranks(distributed: Any, device: torch.device) -> Alone:

@@ -25,7 +25,10 @@ class Iteration(NamedTuple):
 
 
 class Replica:
-    """One rank's copy of the model, with the closure and the callback that act on it."""
+    """One rank's copy of the model, with the closure and the callback that act on it.
+
+    Its public methods are the tasks that the leader orders. Each gets the leader's vector, or None.
+    """
 
     def __init__(
         self,
@@ -34,14 +37,21 @@ class Replica:
         parameters: FlatParameters,
         ranks: Alone,
         counters: dict[str, int],
-        start: Vector,
     ) -> None:
         self._closure, self._callback = closure, callback
         self.parameters, self.ranks, self.counters = parameters, ranks, counters
-        self.accepted = start
+        self.accepted = parameters.read()
+        self._wants_to_stop = False
         self.precision = EPS  # Of the loss.
         self.first_loss: Any = None
         self.stop: Stop | None = None
+
+    def compare(self, _: None) -> None:
+        if not self.ranks.are_equal(self.accepted):
+            raise ValueError(
+                "The ranks hold different weights. Wrap the model in DistributedDataParallel, or "
+                "pass distributed=False if each rank trains a model of its own."
+            )
 
     def evaluate(self, x: Vector) -> tuple[float, Vector]:
         self.parameters.write(x)
@@ -64,9 +74,8 @@ class Replica:
             message = f"The closure must return the loss, one real number, not {loss!r:.80}."
             raise ValueError(message) from None
 
-    def accept(self, x: Vector, *details: Any) -> Stop | None:
-        self.accepted = x
-        counters, stopped = self.counters, False
+    def accept(self, x: Vector, *details: Any) -> None:
+        self.accepted, counters = x, self.counters
         counters["n_iter"] += 1
         if self._callback is not None:
             self.parameters.write(x)
@@ -74,10 +83,13 @@ class Replica:
                 with torch.enable_grad():
                     self._callback(Iteration(counters["n_iter"], counters["func_evals"], *details))
             except StopIteration:
-                stopped = True
-        if not self.ranks.any(stopped):
+                self._wants_to_stop = True
+
+    def poll(self, _: None) -> Stop | None:
+        """Apart from `accept`, so that a `state_dict` in the leader's callback is served."""
+        if not self.ranks.any(self._wants_to_stop):
             return None
-        message = f"`callback` raised `StopIteration` at iteration {counters['n_iter']}."
+        message = f"`callback` raised `StopIteration` at iteration {self.counters['n_iter']}."
         return Stop(Reason.CALLBACK, message)
 
     def finish(self, x: Vector, stop: Stop) -> None:

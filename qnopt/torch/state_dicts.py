@@ -5,6 +5,7 @@ each, and loads into the `state_dict` of a new optimizer, whose keys and shapes 
 ones. Only a tuple is replaced whole, so the curvature, which grows, is saved inside one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from torch.nn.parameter import is_lazy
 from qnopt.files import Archive
 from qnopt.quasi_newton.methods import Method
 from qnopt.torch.carryover import Carryover
-from qnopt.torch.options import read_step_options
+from qnopt.torch.options import StepOptions, read_step_options
 from qnopt.torch.parameters import size_of
+from qnopt.torch.storage import Device
 
 KEY: Any = "qnopt"  # Live, it is beside the parameters: torch casts what it loads under one.
 VERSION = 2
@@ -39,30 +41,36 @@ def exported(optimizer: torch.optim.Optimizer, live: StateDict, with_curvature: 
     return live | {"state": state, "param_groups": groups}
 
 
-def imported(optimizer: torch.optim.Optimizer, saved: StateDict) -> StateDict:
+def imported(
+    optimizer: torch.optim.Optimizer,
+    saved: StateDict,
+    with_curvature: bool,
+    device_for: Callable[[StepOptions], Device],
+) -> StateDict:
     """The live form of a `state_dict` of any version, or of `torch.optim.LBFGS`."""
     if not all("max_iter" in group for group in saved["param_groups"]):
         raise ValueError("This state_dict is neither QuasiNewton's nor torch.optim.LBFGS's.")
     keys = [key for group in saved["param_groups"] for key in group["params"]]
     state = {key: _counters(saved["state"]) for key in keys[:1]}
-    if carryover := _carryover(saved["state"]):
-        _require_sizes(carryover.layout, _params(optimizer))
-        state[KEY] = {"carryover": carryover}
     own_method = optimizer.param_groups[0]["method"]  # A file can hold only a method's name.
     kept = {"method": own_method} if isinstance(own_method, Method) else {}
     groups = [optimizer.defaults | group | kept for group in saved["param_groups"]]
-    read_step_options(groups)
+    options = read_step_options(groups)
+    if (entries := _carryover_entries(saved["state"])) is not None:
+        _require_sizes(Archive(entries, "The state_dict")["layout"], _params(optimizer))
+        if with_curvature:
+            state[KEY] = {"carryover": Carryover.from_dict(entries, device_for(options))}
     return saved | {"state": state, "param_groups": groups}
 
 
-def _carryover(state: StateDict) -> Carryover | None:
+def _carryover_entries(state: StateDict) -> StateDict | None:
     if KEY in state:  # Version 1 had the same entries beside the parameters.
         version, entries = Archive(state[KEY], "The state_dict")["version"], state[KEY]
     else:
         version, entries = next((e[KEY] for e in state.values() if KEY in e), (VERSION, None))
     if version > VERSION:
         raise ValueError(f"The state_dict has format {version}, which needs a newer qnopt.")
-    return None if entries is None else Carryover.from_dict(Archive(entries, "The state_dict"))
+    return entries
 
 
 def _counters(state: StateDict) -> dict[str, Any]:

@@ -95,7 +95,6 @@ class Descent:
     def _begin(self, solver: ClosureSolver) -> Stop | None:
         """Evaluate at the model's weights, and note whether the last step's findings still hold."""
         carryover, x = self._carryover, self._replica.accepted
-        carryover.unshare()
         old = carryover.state
         stop = solver.start(x) if old is None else solver.carry_over(old, x)
         state = solver.state
@@ -151,7 +150,8 @@ class Descent:
         objective.budget.limit(self._max_eval, self._options.seconds)
         point = state.point
         details = point.f, state.gradient_norm, state.last_step.length, objective.calls[point.f]
-        self._callback_stop = replica.ranks.everywhere(replica, "accept", point.x, *details)
+        replica.ranks.everywhere(replica, "accept", point.x, *details)
+        self._callback_stop = replica.ranks.everywhere(replica, "poll", None)
         if self._callback_stop:
             raise StopIteration
         self._carryover.unshare()  # The callback may have kept a `state_dict`.

@@ -1,121 +1,93 @@
-"""Curvature in a device's memory. Only vectors travel, and the host waits once for each product."""
+"""Where the curvature lives: on the host or on a device, whole or split among the ranks."""
 
-from typing import Self
+from functools import partial
+from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from numpy.typing import DTypeLike
 
-from qnopt.interrupts import uninterrupted
-from qnopt.linalg.arrays import Matrix, Vector
+from qnopt.linalg.rows import MakeRows, Rows, restore_rows
 from qnopt.quasi_newton import stores
 from qnopt.quasi_newton.methods import Method
-from qnopt.quasi_newton.stores import Dense, InverseHessian
-from qnopt.quasi_newton.stores.base import Arrays, Weights
+from qnopt.quasi_newton.stores import Dense, InverseHessian, default_memory
+from qnopt.quasi_newton.stores.base import Arrays
+from qnopt.quasi_newton.stores.staleness import Staleness
+from qnopt.torch.devices import DeviceDense, DeviceRows, on_host
+from qnopt.torch.shards import ShardedRows, Shards
 
+LBFGS_PAIRS = 100  # As in torch.
 _CPU = torch.device("cpu")
-_ROWS_PER_FOLD = 64
+
+Device = torch.device | None  # None stands for qnopt's own kernels on the host.
 
 
-class DeviceDense(Dense):
-    """H = scale · base + leftᵀ right, with the thin factors folded into the base now and then.
-
-    The base is a vector, for a diagonal, until the first fold makes it a whole square.
-    """
-
-    kind = "device"
-
-    def __init__(self, base: Tensor) -> None:
-        self._start_from(base)
-
-    def _start_from(self, base: Tensor) -> None:
-        self._base, self._scale = base, 1.0
-        self._left = self._right = base.new_empty((0, len(base)))
-
-    @property
-    def device(self) -> torch.device:
-        return self._base.device
-
-    def direction(self, g: Vector) -> Vector:
-        v = _sent(g, self.device)
-        from_base = self._base * v if self._base.ndim == 1 else self._base.mv(v)
-        return _fetched(-(self._scale * from_base + self._left.T.mv(self._right.mv(v))))
-
-    def plus(self, factor: float, s: Vector, t: Vector, weights: Weights) -> Self:
-        if len(self._right) >= _ROWS_PER_FOLD or not 1e-100 < self._scale < 1e100:
-            with uninterrupted():  # H keeps its value, but not in the middle of a fold.
-                self._start_from(self._folded(self._base))
-        ss, st, tt = weights
-        rows = _sent(np.stack([s, t, ss * s + st * t, st * s + tt * t]), self.device)
-        new = self._twin()
-        new._scale *= factor
-        new._left = torch.cat([factor * self._left, rows[2:]])
-        new._right = torch.cat([self._right, rows[:2]])
-        return new
-
-    def _folded(self, base: Tensor) -> Tensor:
-        """H as a square, which overwrites `base` if that is one."""
-        square = base.diag() if base.ndim == 1 else base
-        return square.addmm_(self._left.T, self._right, beta=self._scale)
-
-    def restarted(self, diagonal: Vector) -> Self:
-        return type(self)(_sent(diagonal.copy(), self.device))
-
-    def arrays(self) -> Arrays:
-        tensors = {"base": self._base, "left": self._left, "right": self._right}
-        return {"scale": self._scale, **{name: _fetched(t) for name, t in tensors.items()}}
-
-    @classmethod
-    def from_arrays(cls, arrays: Arrays, device: torch.device = _CPU) -> Self:
-        base, left, right = (
-            torch.tensor(arrays[name], device=device) for name in ("base", "left", "right")
-        )
-        store = cls(base)
-        store._scale, store._left, store._right = float(arrays["scale"]), left, right
-        return store
-
-    def copy(self) -> Self:
-        return self.from_arrays(self.arrays(), self.device)
-
-    def todense(self) -> Matrix:
-        return _fetched(self._folded(self._base.clone()))
+def rows_on(device: Device) -> MakeRows:
+    return Rows if device is None else partial(DeviceRows, device=device)
 
 
-def first_store(method: Method, n: int, memory: int, device: torch.device | None) -> InverseHessian:
-    """The identity, on a device or (for None) in qnopt's own stores on the host."""
-    if device is None or method.limited:
-        return stores.first_store(method, n, memory)
+def device_of(store: InverseHessian | None) -> Device:
+    return getattr(getattr(store, "rows", store), "device", None)
+
+
+def is_sharded(store: InverseHessian | None) -> bool:
+    return isinstance(getattr(store, "rows", None), ShardedRows)
+
+
+def first_store(
+    method: Method,
+    n: int,
+    memory: int | None,
+    dtype: DTypeLike,
+    device: Device,
+    shards: Shards | None = None,
+) -> InverseHessian:
+    """The identity. `memory` counts pairs of vectors, and `dtype` is the type of L-BFGS's."""
+    if method.limited or device is None:
+        shares, make_rows = (shards.ranks.size, shards.empty) if shards else (1, rows_on(device))
+        memory = memory or (LBFGS_PAIRS if method.keeps_pairs else default_memory(n, shares))
+        return stores.first_store(method, n, memory, make_rows=make_rows, dtype=dtype)
     try:  # Refuse now, not at the first fold.
         torch.empty((n, n), dtype=torch.float64, device=device)
     except RuntimeError as error:
         raise MemoryError(
             f"Method {method.name!r} with {n:,} variables needs {8 * n * n / 1e9:,.1f} GB on "
-            f"{device}, which refused it. Use method='l-bfgs' or storage='host'."
+            f"{device}, which refused it. Use method='l-ssbroyden' or storage='host'."
         ) from error
-    return DeviceDense(torch.ones(n, dtype=torch.float64, device=device))
+    return DeviceDense(torch.ones(n, dtype=torch.float64, device=device), Staleness())
 
 
-def placed(store: InverseHessian, device: torch.device | None) -> InverseHessian:
-    """The same H on another device, or the store itself if it is already there."""
-    if getattr(store, "device", None) == device:
-        return store
-    if not isinstance(store, Dense):
-        return store
+def placed(store: Any, device: Device, shards: Shards | None) -> InverseHessian:
+    """The same H, moved if it is not where it should be. `store` is spent."""
     if isinstance(store, DeviceDense):
-        stays = device is None and store.device == _CPU
-        return store if stays else DeviceDense.from_arrays(store.arrays(), device or _CPU)
-    return DeviceDense(torch.tensor(store.todense(), device=device))
+        device = device or _CPU
+        return store if store.device == device else store.from_arrays(store.arrays(), device)
+    if isinstance(store, Dense):
+        if device is None:
+            return store
+        return DeviceDense(torch.from_numpy(store.todense()).to(device), store.staleness)
+    if shards:
+        store.rows = store.rows if is_sharded(store) else shards.scatter(store.rows)
+    elif is_sharded(store) or device_of(store) != device:
+        store.rows = restore_rows(_movable(store.rows.arrays(), device), rows_on(device))
+    return store
 
 
-def restore_store(kind: str, arrays: Arrays) -> InverseHessian:
+def restore_store(kind: str, arrays: Arrays, device: Device) -> InverseHessian:
+    """From tensors on any device. What is large goes straight to `device`."""
     if kind == DeviceDense.kind:
-        return DeviceDense.from_arrays(arrays)
-    return stores.restore_store(kind, arrays)
+        return DeviceDense.from_arrays(arrays, device or _CPU)
+    if kind == "device":  # The first format had no test of staleness.
+        arrays["tested"] = False
+        return DeviceDense.from_arrays(arrays, device or _CPU)
+    is_dense = "matrix" in arrays or "base" in arrays
+    return stores.restore_store(
+        kind, _movable(arrays, None if is_dense else device), rows_on(device)
+    )
 
 
-def _sent(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device, non_blocking=True)
-
-
-def _fetched(tensor: Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
+def _movable(arrays: Arrays, device: Device) -> Arrays:
+    """With every tensor replaced by an array, except rows that are bound for a device."""
+    for name in arrays:
+        if name != "rows" or device is None:
+            arrays[name] = on_host(arrays[name])
+    return arrays

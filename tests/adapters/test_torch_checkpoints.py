@@ -10,6 +10,7 @@ from torch import nn
 from torch.distributed.checkpoint.state_dict import StateDictOptions, get_state_dict, set_state_dict
 
 import qnopt
+from qnopt.quasi_newton.stores import default_memory
 from qnopt.torch import QuasiNewton
 
 
@@ -34,6 +35,9 @@ def start(n, dtype=torch.float64):
         (120, torch.float64, {"max_iter": 25}),
         (120, torch.float32, {"method": "l-bfgs", "history_size": 3}),
         (120, torch.float64, {"max_iter": 25, "storage": "cpu"}),
+        (120, torch.float64, {"method": "l-ssbroyden", "history_size": 3}),
+        (4000, torch.float32, {}),
+        (4000, torch.float64, {"history_size": 3, "storage": "cpu"}),
         (120, torch.float64, {"method": "l-bfgs", "history_size": 3, "storage": "cpu"}),
     ],
 )
@@ -52,14 +56,17 @@ def test_resuming_before_every_step_changes_no_bit(n, dtype, options, train, val
 
 
 @pytest.mark.parametrize("storage", [None, "cpu"])
-def test_a_state_dict_is_a_snapshot_even_inside_a_step(storage, train, valley):
+@pytest.mark.parametrize("method", [None, "l-ssbroyden", "l-bfgs"])
+def test_a_state_dict_is_a_snapshot_even_inside_a_step(storage, method, train, valley):
     x, kept = start(120), {}
 
     def callback(iteration):
         if iteration.n_iter == 40:
             kept.update(x=nn.Parameter(x.detach().clone()), saved=optimizer.state_dict())
 
-    optimizer = QuasiNewton([x], max_iter=110, max_eval=999, callback=callback, storage=storage)
+    optimizer = QuasiNewton(
+        [x], 1, 110, 999, history_size=9, method=method, callback=callback, storage=storage
+    )
     train(optimizer, lambda: valley(x), steps=1)
     resumed = QuasiNewton([kept["x"]], storage=storage)
     resumed.load_state_dict(kept["saved"])
@@ -202,3 +209,41 @@ def test_hooks_see_what_is_saved_and_can_change_it(prepend, train):
     entry = seen[0]["state"][0]
     assert entry["qnopt"][1]["state"]["nit"] == entry["n_iter"] > 1
     assert torch.equal(resumed_step(), step())
+
+
+def store_entries(optimizer):
+    return optimizer.state_dict()["state"][0]["qnopt"][1]["state"]
+
+
+def test_the_default_is_a_subspace_whose_budget_history_size_sets(train, valley):
+    x = start(40_000)
+    optimizer = QuasiNewton([x], max_iter=3)
+    for history_size, pairs in [(None, default_memory(len(x))), (7, 7), (None, 7)]:
+        optimizer.param_groups[0]["history_size"] = history_size
+        train(optimizer, lambda: valley(x), steps=1)
+        entries = store_entries(optimizer)
+        assert (entries["curvature"], entries["curvature.memory"]) == ("subspace", pairs)
+
+
+@pytest.mark.parametrize("method", ["l-bfgs", "l-ssbroyden", "ssbroyden-cubic"])
+@pytest.mark.parametrize("n", [10, 3500])
+def test_with_no_method_named_a_run_keeps_its_store(method, n, train, valley):
+    """As one must that was saved when the default was another."""
+    x, y = start(n), start(n)
+    named, unnamed = (QuasiNewton([p], method=method, max_iter=4) for p in (x, y))
+    for _ in range(2):
+        train(named, lambda: valley(x), steps=1)
+        train(unnamed, lambda: valley(y), steps=1)
+        saved = unnamed.state_dict()
+        saved["param_groups"][0]["method"] = None
+        unnamed.load_state_dict(saved)
+    assert torch.equal(x, y)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_l_bfgs_keeps_100_pairs_in_the_type_of_the_weights(dtype, train):
+    x, scales = start(300, dtype), torch.logspace(0, 6, 300)
+    optimizer = QuasiNewton([x], method="l-bfgs", max_iter=120)
+    train(optimizer, lambda: (scales * x**2).sum(), steps=1)
+    rows = store_entries(optimizer)["curvature.rows"]
+    assert (len(rows), rows.dtype) == (200, dtype)

@@ -25,6 +25,9 @@ def written_matrix(stored):
     kind, n = str(stored["curvature"]), len(stored["x"])
     if kind == "square":
         return np.triu(stored["curvature.matrix"]) + np.triu(stored["curvature.matrix"], 1).T
+    if kind == "device":
+        base, left, right = (stored[f"curvature.{name}"] for name in ("base", "left", "right"))
+        return stored["curvature.scale"] * base + left.T @ right
     rows = np.asarray(stored["curvature.rows"]).reshape(-1, 2, n)
     if kind == "triangle":
         base = np.zeros((n, n))
@@ -67,7 +70,7 @@ def test_a_checkpoint_that_lacks_an_entry_is_refused(name, tmp_path):
             qnopt.load_state(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", ["torch-dense.pt", "torch-l-bfgs.pt"])
+@pytest.mark.parametrize("name", ["torch-dense.pt", "torch-l-bfgs.pt", "torch-device.pt"])
 def test_a_torch_state_dict_opens_whole(name):
     torch = pytest.importorskip("torch")
     layers = torch.nn.Linear(1, 6), torch.nn.Tanh(), torch.nn.Linear(6, 1)
