@@ -10,8 +10,12 @@ from qnopt.driver.history import History
 from qnopt.driver.loop import Record
 from qnopt.driver.stopping import Stop
 from qnopt.objective.differences import Differences
+from qnopt.quasi_newton.fitted_hessian import fitted_inverse
 from qnopt.quasi_newton.solver import QuasiNewtonSolver
+from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.quasi_newton.stores.operator import hess_inv
+from qnopt.quasi_newton.stores.square import Square
+from qnopt.quasi_newton.updates import bfgs
 
 
 def verdict_fields(stop: Stop) -> dict[str, object]:
@@ -36,7 +40,7 @@ def quasi_newton_result(
         x=state.x,
         nit=state.nit,
         jac=jac,
-        hess_inv=hess_inv(state.inverse_hessian, len(jac), as_operator),
+        hess_inv=hess_inv(_reported_store(solver), len(jac), as_operator),
         nfev=objective.budget.nfev,
         njev=objective.budget.njev,
         method=solver.settings.method.name,
@@ -46,6 +50,15 @@ def quasi_newton_result(
         history=History.from_records(records),
         state=state,
     )
+
+
+def _reported_store(solver: QuasiNewtonSolver) -> InverseHessian:
+    """A self-scaled H is no estimate of the inverse Hessian, so a fitted one is reported."""
+    state, method = solver.state, solver.settings.method
+    pairs = state.pairs + solver.final_pairs
+    if method.update is bfgs or method.limited or not state.pairs:
+        return state.inverse_hessian
+    return Square(fitted_inverse(pairs, state.inverse_hessian.todense()))
 
 
 def report(result: OptimizeResult) -> None:

@@ -114,7 +114,8 @@ class Saved:
             raise self._foreign(f"belongs to another objective: {edit}")
         objective.budget = budget
         objective.cache.clear()
-        return now
+        # A differenced gradient depends on its steps, which the first one chose as it went.
+        return saved if objective.approximate and now.f == saved.f else now
 
     def _foreign(self, difference: str) -> ValueError:
         return ValueError(

@@ -30,6 +30,7 @@ class Line:
         self.direction, self.noise = direction, noise
         self.start = Trial(0.0, 0.0, dot(point.g, direction), point)
         self.left_domain = self.fell_to_infinity = False
+        self.slope_error = objective.slope_error(point, direction)
         self.trials = 0
         self._resolution: float | None = None
 
@@ -72,6 +73,8 @@ class Line:
     def separates(self, a: float, b: float) -> bool:
         """Whether there is another point between two steps."""
         width = abs(a - b)
+        if width * self.slope_error < self.noise / 100 and self.slope_error:
+            return False
         if width * -self.start.slope > 100 * self.noise and width > 1e-3 * max(a, b) > 1e-6:
             return True
         if self._resolution is None:

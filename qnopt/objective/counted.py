@@ -45,10 +45,17 @@ class Objective:
     def adopt(self, scales: Scales) -> None:
         """Take up what a run has measured."""
 
-    def include_x_rounding(self) -> bool:
-        """Count the rounding of x as noise from now on. Return whether that changes anything."""
-        finer, self.precision = self.precision, max(self.precision, self.x_precision)
-        return self.precision > finer
+    def measured(self, x: Vector, scales: Scales) -> tuple[Point, Scales]:
+        """The point, and the scales with whatever computing its gradient has added to them."""
+        return self(x), scales
+
+    def slope_error(self, point: Point, direction: Vector) -> float:
+        """How wrong the gradient's account of a step may be."""
+        return 0.0
+
+    def repeats(self, point: Point) -> bool:
+        """Whether a second evaluation gives the same value."""
+        return self._evaluate(point.x).f == point.f
 
     def _evaluate(self, x: Vector) -> Point:
         self.budget.spend()

@@ -1,37 +1,39 @@
-"""Gradients from function values, inside the bounds.
+"""An objective whose gradient comes from its values.
 
-Forward differences serve while the steps are long. Near the end, central ones take over,
-with a step for each variable fitted to its curvature and to the measured noise of the function.
+The steps follow from each variable's measured length L and the noise ε (Gill, Murray, Saunders and
+Wright, 1983). A forward step of 2L√ε balances truncation against noise, and leaves the slope wrong
+by 2√ε/L. Central differences take over if that is too much.
 """
 
-from collections.abc import Callable, Iterable
-from math import inf
+from collections.abc import Callable, Iterable, Iterator
+from math import inf, isfinite, sqrt
 from typing import Any
 
 import numpy as np
 
 from qnopt.driver.budget import Budget
-from qnopt.linalg.arrays import EPS, Indices, Vector
+from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import norm
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
+from qnopt.objective.length_search import LengthSearch
+from qnopt.objective.neighbourhood import LEAST_ROUNDINGS
 from qnopt.objective.point import Point, without_gradient
-from qnopt.objective.scales import Scales
+from qnopt.objective.quotients import Quotients
+from qnopt.objective.scales import UNDERFLOW, Scales, assumed_noise
 
 SCHEMES = ("2-point", "3-point", "cs")
-_FITTINGS = 12
-
-Values = Callable[[Iterable[Vector]], Iterable[Any]]
+# Lengths need only be right to a small factor, so their probes may change f by this share of it.
+_LONGEST_FIT = 1e-4
+_LEAST_STEP = 4  # In roundings of x.
 
 
 class Differences(Objective):
     """`values(points)` gives the loss at each point, and may overwrite the points."""
 
-    approximate = True
-
     def __init__(
         self,
-        values: Values,
+        values: Callable[[Iterable[Vector]], Iterable[Any]],
         scheme: str,
         box: Box | None,
         budget: Budget,
@@ -41,170 +43,126 @@ class Differences(Objective):
         super().__init__(lambda x: self(x)[1:3], budget)
         self._values, self._scheme, self._box = values, scheme, box
         self._absolute_step, self._relative_step = absolute_step, relative_step
-        self._steps: Vector | None = None
         self.approximate = scheme != "cs"
 
-    @property
-    def steps(self) -> Vector | None:
-        return self._steps
-
     def adopt(self, scales: Scales) -> None:
-        origin, steps = scales.origin, scales.steps
+        n, box = len(scales.origin), self._box
         given = {"eps": self._absolute_step, "finite_diff_rel_step": self._relative_step}
         for name, step in given.items():
-            if step is not None and (np.size(step) not in (1, len(origin)) or not np.all(step)):
-                raise ValueError(f"Option {name!r} must be one step or {len(origin)}, none zero.")
-        self._typical = np.where(origin == 0, 1.0, np.abs(origin))
-        self._least_sizes = 0.1 * self._typical
-        self._origin, self._steps = origin, steps
-        box = self._box
-        self._movable = (
-            np.arange(len(origin)) if box is None else np.flatnonzero(box.lower < box.upper)
-        )
+            if step is not None and (np.size(step) not in (1, n) or not np.all(step)):
+                raise ValueError(f"Option {name!r} must be one step or {n}, none zero.")
+        self._movable = np.arange(n) if box is None else np.flatnonzero(box.lower < box.upper)
+        self._scales = scales
+        self._is_central = scales.is_central or self._scheme == "3-point"
 
     def __call__(self, x: Vector, ceiling: float = inf) -> Point:
         point = self.cache.get(x)
         if point is None:
-            self.budget.spend()
-            (f,) = self._values([x.copy()])
-            point = without_gradient(x, f.real)
-            self.cache.put(point)
+            self.cache.put(point := self._evaluate(x))
         if not point.finite and -inf < point.f < ceiling:
-            point = self._with_gradient(x, point.f)
-            self.cache.put(point)
+            quotients, chosen = Quotients(self._counted, x, point.f, self._box), self._movable
+            steps = self.steps(x, point.f)[chosen]
+            if not self.approximate:
+                point = self._with_slopes(point, quotients.complex_step(chosen, steps))
+            elif self._is_central:
+                point = self._with_slopes(point, quotients.central(chosen, steps)[0])
+            else:
+                point = self._with_slopes(point, quotients.forward(chosen, steps))
         return point
 
-    def _with_gradient(self, x: Vector, f: float) -> Point:
-        g = np.zeros(len(x))
-        chosen = self._movable
-        steps = self._step_sizes(x)[chosen]
-        if self._scheme == "cs":
-            g[chosen] = (
-                self._shifted(x.astype(complex), chosen, x[chosen] + 1j * steps).imag / steps
-            )
-        elif self._forward:
-            g[chosen] = self._one_sided(x, f, chosen, steps)
-        else:
-            g[chosen], _ = self._parabola(x, f, chosen, steps)
-        self.budget.njev += 1
-        return Point(x, f, g, norm(g))
+    def measured(self, x: Vector, scales: Scales) -> tuple[Point, Scales]:
+        """The point with a new gradient, and the scales with the lengths that were met there."""
+        self.adopt(scales)
+        point = self(x, -inf)
+        self.cache.clear()
+        self.cache.put(point := without_gradient(x, point.f))
+        is_given = self._absolute_step is not None or self._relative_step is not None
+        if is_given or not self.approximate or not abs(point.f) < inf:
+            return self(x), scales
+        slopes, lengths = self._fit(point, scales)
+        self.adopt(scales := scales._replace(lengths=lengths))
+        return self._with_slopes(point, slopes), scales
 
-    @property
-    def _forward(self) -> bool:
-        return self._scheme == "2-point" and self._steps is None
+    def slope_error(self, point: Point, direction: Vector) -> float:
+        """How wrong the gradient's account of a step may be."""
+        if not self.approximate:
+            return 0.0
+        steps, noise = self.steps(point.x, point.f), self._noise(point.x, point.f)
+        return (1 if self._is_central else 4) * noise * norm(direction / steps)
 
-    def _sizes(self, x: Vector) -> Vector:
-        # A variable may shrink below its start, but one that is passing zero still needs a step.
-        return np.maximum(np.abs(x), self._least_sizes)
-
-    def _step_sizes(self, x: Vector) -> Vector:
-        if self._steps is not None:
-            steps = self._steps
-        elif self._absolute_step is not None:
+    def steps(self, x: Vector, f: float) -> Vector:
+        scales, magnitudes = self._scales, np.abs(x)
+        if self._absolute_step is not None:
             steps = np.abs(self._absolute_step)
         elif self._relative_step is not None:
-            steps = np.abs(self._relative_step) * np.where(x == 0, 1.0, np.abs(x))
+            steps = np.abs(self._relative_step) * np.where(x == 0, 1.0, magnitudes)
+        elif not self.approximate:
+            return EPS * scales.sizes(x)
+        elif scales.lengths is None:
+            steps = self.precision ** (1 / 3 if self._is_central else 1 / 2) * scales.sizes(x)
+        elif self._is_central:
+            steps = sqrt(scales.band(f, self._noise(x, f)).target) * scales.lengths
         else:
-            power = {"2-point": 1 / 2, "3-point": 1 / 3, "cs": 1}[self._scheme]
-            return self.precision**power * self._sizes(x)
-        return np.maximum(steps, 4 * EPS * np.abs(x))
+            steps = 2 * sqrt(self._noise(x, f)) * scales.lengths
+        return np.maximum(steps, _LEAST_STEP * EPS * magnitudes)
 
-    def _shifted(self, x: np.ndarray, chosen: Indices, coordinates: np.ndarray) -> np.ndarray:
-        """The loss with each chosen variable in turn moved to its coordinate."""
+    def _evaluate(self, x: Vector) -> Point:
+        self.budget.spend()
+        (f,) = self._values([x.copy()])
+        return without_gradient(x, f.real)
 
-        def points() -> Iterable[np.ndarray]:
-            for i, coordinate in zip(chosen.tolist(), coordinates.tolist(), strict=True):
-                self.budget.spend()
-                point = x.copy()
-                point[i] = coordinate
-                yield point
+    def _noise(self, x: Vector, f: float) -> float:
+        """In a sum of squares, rounding each residual gives the term in √f."""
+        lengths = self._scales.lengths
+        residuals = 0.0 if lengths is None else sqrt(abs(f)) * norm(x / lengths)
+        return max(self._scales.noise, self.precision * (abs(f) + residuals), UNDERFLOW)
 
-        return np.array(list(self._values(points())), dtype=x.dtype)
+    def _fit(self, point: Point, scales: Scales) -> tuple[Vector, Vector]:
+        """Slopes and lengths from central differences, with the variables searched side by side."""
+        x, f, movable = point.x, point.f, self._movable
+        sizes, shortest = scales.sizes(x), LEAST_ROUNDINGS * self.precision * np.abs(x)
+        first = self.precision ** (1 / 4) * sizes
+        if scales.lengths is not None:
+            first = sqrt(scales.band(f, self._noise(x, f)).target) * scales.lengths
+        steps = np.clip(first, shortest, sizes)[movable]
+        quotients = Quotients(self._counted, x, f, self._box)
+        slopes, curvatures = quotients.central(movable, steps)
 
-    def _inside(self, x: Vector, chosen: Indices, steps: Vector, reach: int) -> Vector:
-        """Steps turned, or shortened, so that `reach` of them fit in the box."""
-        if self._box is None:
-            return steps
-        below, above = (x - self._box.lower)[chosen], (self._box.upper - x)[chosen]
-        ahead = (above >= reach * steps) | (above >= below)
-        return np.where(ahead, np.minimum(steps, above / reach), -np.minimum(steps, below / reach))
-
-    def _slopes(self, x: Vector, f: float, chosen: Indices, steps: Vector) -> tuple[Vector, Vector]:
-        """Chord slopes, and the steps as they were really taken."""
-        coordinates = x[chosen] + steps
-        if self._box is not None:
-            coordinates = np.clip(coordinates, self._box.lower[chosen], self._box.upper[chosen])
-        taken = coordinates - x[chosen]
-        values = self._shifted(x, chosen, coordinates)
-        with np.errstate(all="ignore"):
-            return (values - f) / taken, taken
-
-    def _one_sided(self, x: Vector, f: float, chosen: Indices, steps: Vector) -> Vector:
-        steps = self._inside(x, chosen, steps, reach=1)
-        slopes, _ = self._slopes(x, f, chosen, steps)
-        if not np.isfinite(slopes).all():  # The function's domain ends on this side.
-            lost = ~np.isfinite(slopes)
-            slopes[lost], _ = self._slopes(x, f, chosen[lost], -steps[lost])
-        return slopes
-
-    def _parabola(
-        self, x: Vector, f: float, chosen: Indices, steps: Vector
-    ) -> tuple[Vector, Vector]:
-        """Slope and curvature from a point on each side, or from two on the side with room."""
-        first = self._inside(x, chosen, steps, reach=2)
-        second = -first
-        if self._box is not None:
-            mirrored = x[chosen] + second
-            fits = (mirrored >= self._box.lower[chosen]) & (mirrored <= self._box.upper[chosen])
-            second = np.where(fits, second, 2 * first)
-        a, first = self._slopes(x, f, chosen, first)
-        b, second = self._slopes(x, f, chosen, second)
-        with np.errstate(all="ignore"):
-            curvature = 2 * (a - b) / (first - second)
-            slopes = a - curvature * first / 2
-        return np.where(np.isfinite(slopes), slopes, np.where(np.isfinite(a), a, b)), curvature
-
-    def outruns_gradient(self, point: Point, direction: Vector, gain: float) -> bool:
-        if not self._forward:
-            return False
-        relative = direction / self._step_sizes(point.x)
-        length = norm(relative)  # In differencing steps.
-        return length < 100 or gain < 30 * length * self.precision * abs(point.f)
-
-    def refine_differences(self, point: Point, noise: float) -> Point | None:
-        """Balance rounding against truncation: h³ = noise · length / curvature.
-
-        The curvature is taken to change over a variable's size, or its journey if that is less.
-        """
-        if not self.approximate:
-            return None
-        x, f, sizes = point.x, point.f, self._sizes(point.x)
-        steps = self.precision ** (1 / 3) * sizes if self._steps is None else self._steps.copy()
-        longest = 0.1 * np.maximum(sizes, self._typical).clip(1)  # Even if f ignores the variable.
-        journeys = np.abs(x - self._origin)
-        g, pending = np.zeros(len(x)), self._movable
-        for attempt in range(_FITTINGS):
-            h, size = steps[pending], sizes[pending]
-            g[pending], curvature = self._parabola(x, f, pending, h)
-            with np.errstate(all="ignore"):
-                blur = np.sqrt(noise / np.abs(curvature))  # Nothing shorter changes f visibly.
-                length = np.minimum(size, np.maximum(journeys[pending], 1e3 * blur))
-                best = np.max([np.cbrt(blur**2 * length), 5 * blur, 1e-10 * length], axis=0)
-                unseen = np.abs(curvature) * h**2 <= 10 * noise
-            longer = np.maximum(30 * h, 1e-9 * (h > size))  # A tiny start may only stand for zero.
-            steep = np.abs(g[pending]) * h > 1e3 * noise
-            best = np.where(unseen, np.where(steep, h, longer), best)
-            best = np.where(np.isfinite(curvature), best, h / 30).clip(
-                1e-14 * size, longest[pending]
-            )
-            again = (best > 5 * h) | (best < h / 5)
-            if attempt + 1 == _FITTINGS or not again.any():
+        # The values that were differenced may be far larger than f, which is often zero at x0.
+        size = max([abs(f), *filter(isfinite, np.abs(slopes * steps).tolist())])
+        band = scales.band(size, max(scales.noise, assumed_noise(size, self.precision)))
+        band = band._replace(most=max(band.most, _LONGEST_FIT * size))
+        limits = zip(
+            steps.tolist(), shortest[movable].tolist(), sizes[movable].tolist(), strict=True
+        )
+        searches = [LengthSearch(band, *limit, longest=max(limit[2], 1.0)) for limit in limits]
+        pending = list(range(len(movable)))
+        while True:
+            changes, responses = (slopes * steps).tolist(), (curvatures * steps * steps).tolist()
+            pending = [i for i in pending if not searches[i].update(changes[i], responses[i])]
+            if not pending:
                 break
-            pending = pending[again]
-            steps[pending] = best[again]
-        if self._steps is not None and np.array_equal(steps, self._steps):
-            return None
-        self._steps = steps
+            steps[pending] = [searches[i].length for i in pending]
+            slopes[pending], curvatures[pending] = quotients.central(
+                movable[pending], steps[pending]
+            )
+
+        # Where no probe showed a curvature, the variable's size stands in until it does.
+        found = np.array([search.found for search in searches], dtype=bool)
+        lengths = sizes / sqrt(max(size, scales.decrease) or 1.0)
+        lengths[movable[found]] = (steps / np.sqrt(np.maximum(np.abs(responses), band.least)))[
+            found
+        ]
+        return slopes, lengths
+
+    def _with_slopes(self, point: Point, slopes: Vector) -> Point:
+        g = np.zeros(len(point.x))
+        g[self._movable] = slopes
         self.budget.njev += 1
-        self.cache.clear()
-        return Point(x, f, g, norm(g))
+        self.cache.put(point := Point(point.x, point.f, g, norm(g)))
+        return point
+
+    def _counted(self, points: Iterable[Vector], count: int) -> Iterator[Any]:
+        """A batch is refused whole, because workers take all its points before evaluating any."""
+        self.budget.spend(count)
+        return iter(self._values(points))

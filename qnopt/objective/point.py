@@ -1,5 +1,6 @@
 """An evaluated point, and a cache of the latest ones."""
 
+from hashlib import sha1
 from math import isfinite, nan
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from qnopt.linalg.arrays import Vector
 
-_KEY_ENTRIES = 64  # Of a long x, enough to tell points apart before they are compared whole.
+_LONGEST_KEY = 4096  # A longer x is known by its digest, which takes no room.
 
 
 class Point(NamedTuple):
@@ -32,11 +33,10 @@ class Cache:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._points: dict[bytes, Point] = {}
+        self._points: dict[object, Point] = {}
 
     def get(self, x: Vector) -> Point | None:
-        point = self._points.get(_key(x))
-        return point if point is not None and np.array_equal(point.x, x) else None
+        return self._points.get(_key(x)) if self._points else None
 
     def put(self, point: Point) -> None:
         points = self._points
@@ -52,5 +52,4 @@ class Cache:
 
 
 def _key(x: Vector) -> bytes:
-    n = len(x)
-    return (x if n <= _KEY_ENTRIES**2 else x[:: n // _KEY_ENTRIES]).tobytes()
+    return x.tobytes() if len(x) <= _LONGEST_KEY else sha1(x.data).digest()

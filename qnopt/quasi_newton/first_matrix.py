@@ -1,26 +1,97 @@
-"""The first matrix."""
+"""The first matrix: a diagonal of the variables' squared lengths."""
+
+from math import inf, log
 
 import numpy as np
 
 from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import dot, norm
+from qnopt.objective.lengths import LOG_VARIANCE, measure_lengths
+from qnopt.objective.neighbourhood import Neighbourhood
+from qnopt.objective.scales import MOST_DENSE
 
 _SAMPLE = 1000  # Variables enough to see a trend.
+_LEAST_POWER = 0.25  # A network's weights give about 0, and a physical model's parameters about 1.
+_SMALL_SPREAD = 2  # Of Σ(log|x|)². It keeps two or three similar sizes from making a trend.
+# The variance of log|gᵢ| that suggests different units. Normal deviates in one unit give 1.2.
+_SUSPICIOUS_VARIANCE = 4
+# Where sizes do behave as units, little curvature may mean a plateau, on which a long step gets
+# lost. So a measured length exceeds the guess only by what is beyond this factor.
+_DOUBT = 7
+_RANGE = 1e100  # Squares and products of numbers inside it do not overflow.
+_LONGEST = 1e140
 
 
-def first_diagonal(x: Vector, g: Vector, fitted: bool) -> Vector | None:
-    """The first matrix, where it is not the identity."""
+def identity_in_range(g: Vector) -> Vector | None:
+    """A multiple of I for which gᵀHg is in range, unless I itself will do."""
     size = norm(g)
-    if 1e-280 < size < 1e-100 or size > 1e100:
-        return np.full(len(x), 1 / size)  # So that gᵀHg is in range.
-    return _squared_units(x, g) if fitted else None
+    return np.full(len(g), 1 / size) if _LONGEST**-2 < size < 1 / _RANGE or size > _RANGE else None
 
 
-def _squared_units(x: Vector, g: Vector) -> Vector | None:
-    """Squared units for the variables, where the start shows that they differ.
+def squared(lengths: Vector) -> Vector:
+    return np.clip(lengths, 1 / _LONGEST, _LONGEST) ** 2
 
-    A change of unit multiplies a variable and divides its gradient. So fit |g| ∝ |x|⁻ᵖ and take
-    |x|ᵖ as the unit: p is near 1 for a physical model's parameters, and near 0 for a network's.
+
+def fitted_diagonal(around: Neighbourhood, may_probe: bool) -> tuple[Vector | None, float]:
+    """The diagonal, and the decrease to expect of the first step, or infinity if none is known.
+
+    Differencing has measured the lengths already. With a gradient they cost two evaluations, which
+    on CUTEst is more than they save, so they are probed only where the units seem to differ.
+    """
+    x, g, box = around.point.x, around.gradient, around.box
+    guess, lengths, variance = _guessed_units(x, g), around.scales.lengths, 0.0
+    if lengths is None and may_probe and (guess is not None or _slopes_differ(g)):
+        movable = np.ones(len(x), bool) if box is None else box.lower < box.upper
+        lengths = measure_lengths(around, movable, np.ones(len(x)) if guess is None else guess)
+        variance = LOG_VARIANCE
+    if lengths is None:
+        in_range = identity_in_range(g)
+        return guess * guess if in_range is None and guess is not None else in_range, inf
+
+    lengths, typical = _beside_guess(lengths, variance, guess)
+    # The first step is Newton's, or moves the typical variable by its unit if that is shorter.
+    newton = norm(g * lengths)
+    return squared(lengths), newton * min(newton, 1 / typical) / 2
+
+
+def first_size(sy: float, yHy: float) -> float:
+    """The factor for the first matrix, from the first pair.
+
+    That pair sees mostly the stiffest directions, so the usual sᵀy/yᵀHy is too small for the rest.
+    """
+    return 2 * sy / yHy
+
+
+def _beside_guess(lengths: Vector, variance: float, guess: Vector | None) -> tuple[Vector, float]:
+    """Lengths whose logarithms have an error of this variance, and their median ratio to the units.
+
+    They are shrunk towards the guessed units, or towards equal ones if those fit better (as James
+    and Stein shrink a mean), so that an error of measurement does not become a scale.
+    """
+    logs = np.log(lengths)
+    is_confirmed = guess is not None and (logs - np.log(guess)).var() <= logs.var()
+    excess = logs - np.log(guess) if guess is not None and is_confirmed else logs
+    centre = np.sort(excess)[len(excess) // 2]
+    excess = excess - centre
+    kept = excess * (1 - variance / max(excess.var(), variance)) if variance else excess
+    if is_confirmed:
+        kept = kept - np.clip(kept, 0.0, log(_DOUBT))
+    return lengths * np.exp(kept - excess), float(np.exp(centre))
+
+
+def _slopes_differ(g: Vector) -> bool:
+    """A network's many weights differ in slope too, but are too strongly coupled for probes."""
+    if not 1 < len(g) <= MOST_DENSE:
+        return False
+    logs = [log(abs(slope)) for slope in g.tolist() if slope]
+    mean = sum(logs) / max(len(logs), 1)
+    return sum((value - mean) ** 2 for value in logs) > _SUSPICIOUS_VARIANCE * len(logs)
+
+
+def _guessed_units(x: Vector, g: Vector) -> Vector | None:
+    """Units for the variables, where their sizes and their slopes agree that they differ.
+
+    A change of unit multiplies a variable and divides its slope. So fit |g| ∝ |x|⁻ᵖ, and take |x|ᵖ.
     """
     stride = 1 + len(x) // _SAMPLE
     sample = np.abs((x[::stride], g[::stride]))
@@ -32,15 +103,7 @@ def _squared_units(x: Vector, g: Vector) -> Vector | None:
     log_x, log_g = np.log(sample)
     centre = log_x.sum() / count
     log_x -= centre
-    power = min(1.0, -dot(log_x, log_g) / (dot(log_x, log_x) + 2))  # The 2 discounts small spreads.
-    if power < 0.25:
+    power = min(1.0, -dot(log_x, log_g) / (dot(log_x, log_x) + _SMALL_SPREAD))
+    if power < _LEAST_POWER:
         return None
-    return np.clip(np.where(x == 0, np.exp(centre), np.abs(x)), 1e-100, 1e100) ** (2 * power)
-
-
-def first_size(sy: float, yHy: float) -> float:
-    """The factor for the first matrix, from the first pair.
-
-    That pair sees mostly the stiffest directions, so the usual sᵀy/yᵀHy is too small for the rest.
-    """
-    return 2 * sy / yHy
+    return np.clip(np.where(x == 0, np.exp(centre), np.abs(x)), 1 / _RANGE, _RANGE) ** power

@@ -1,69 +1,100 @@
-"""What the solver does when its own step leads nowhere."""
+"""What the solver does when its own step leads nowhere, or has nothing left to gain."""
 
 from math import inf
 
-import numpy as np
-
-from qnopt.driver.stopping import Reason, Stop
-from qnopt.linalg.vectors import dot
-from qnopt.linesearch.line import Line
-from qnopt.linesearch.searches import Search
+from qnopt.driver.stopping import Stop
+from qnopt.linalg.arrays import Matrix
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
-from qnopt.objective.differences import Differences
-from qnopt.quasi_newton.state import State
+from qnopt.objective.neighbourhood import Neighbourhood
+from qnopt.objective.point import Point
+from qnopt.objective.scales import MOST_DENSE
+from qnopt.quasi_newton import fitted_hessian
+from qnopt.quasi_newton.first_matrix import squared
+from qnopt.quasi_newton.state import LastStep, State
 from qnopt.quasi_newton.transitions import Transitions
-from qnopt.stationarity.check import Audit, unbounded
-from qnopt.stationarity.probes import Probes
+from qnopt.stationarity import diagnosis
+from qnopt.stationarity.check import NEWTON_REGION, StationarityCheck
+from qnopt.stationarity.model import Pairs
 
-MAX_RESTARTS = 20
-RECOVERIES_PER_RESTART = 5  # H learns from the check's steps, unless it keeps needing them.
+# Newton's method crosses Rosenbrock's valley in about 25 steps. Creeping along a kink has no end.
+MOST_RECOVERIES = 100
+_RECOVERIES_PER_RESTART = 5  # H learns from the check's probes, unless it keeps needing them.
+_FEWEST_FITTED = 6  # With fewer variables, the check needs all its probes whatever its metric.
 
 
 class Recovery:
-    def __init__(
-        self, objective: Objective, box: Box | None, transitions: Transitions, max_trials: int
-    ) -> None:
+    """One call of the stationarity check. Afterwards, `pairs` are those that it measured."""
+
+    def __init__(self, objective: Objective, box: Box | None, transitions: Transitions) -> None:
         self._objective, self._box, self._transitions = objective, box, transitions
-        self._search = Search(max_trials=max_trials)
+        self.pairs: Pairs = ()
 
-    def __call__(self, state: State, failed: Line | None) -> State | Stop:
-        """The stationarity check's verdict, or a state with a better gradient or a lower point."""
-        outcome = self._check(state, failed)
-        if isinstance(outcome, Stop) and outcome.reason in (Reason.STALLED, Reason.WRONG_GRADIENT):
-            return state if self._objective.include_x_rounding() else outcome
-        return outcome
+    def __call__(self, state: State, gain: float, search_failed: bool) -> tuple[State, Stop | None]:
+        objective, scales = self._objective, state.scales
+        around = Neighbourhood(objective, state.point, state.gradient, self._box, scales)
+        check = StationarityCheck(around, self._inverse_hessian(state))
+        is_near_the_end = 0 <= gain <= NEWTON_REGION * scales.loss_scale(state.point.f)
+        if objective.approximate and not (scales.is_central or is_near_the_end):
+            check.measure_noise(search_failed)
+            scales = scales._replace(noise=check.measured_noise)
+            refined = self._refine_differences(state._replace(scales=scales), state.point)
+            return self._restarted(refined, check) if search_failed else refined, None
 
-    def _check(self, state: State, failed: Line | None) -> State | Stop:
-        objective, transitions, scales = self._objective, self._transitions, state.scales
-        if failed and failed.fell_to_infinity:
-            return unbounded(state.point)
-        probes = Probes(objective, state.point, self._box, scales)
-        if failed or objective.approximate or state.stagnation.iterations:
-            probes.measure_noise()
-        similar_noise = scales.noise / 30 <= probes.noise <= 30 * scales.noise
-        if isinstance(objective, Differences) and (
-            scales.steps is None or (state.last_step.decrease < inf and not similar_noise)
+        point, stop = check.run(search_failed)
+        self.pairs = check.model.pairs()
+        if point is None:
+            return state, stop
+        if stop:
+            state = self._stepped(state, point, check, is_last=True)
+            return state, diagnosis.converged(point.f, state.gradient_norm)
+        if state.counts.recovery_steps >= MOST_RECOVERIES:
+            return state, diagnosis.stalled(around, f"after {MOST_RECOVERIES} recoveries")
+        state = self._stepped(state, point, check, is_last=False)
+        if objective.approximate:
+            state = self._refine_differences(state, point)
+        if (
+            search_failed
+            or not gain > 0
+            or state.counts.recovery_steps % _RECOVERIES_PER_RESTART == 0
         ):
-            point = objective.refine_differences(state.point, probes.noise)
-            if point is not None and point.finite:
-                state = state._replace(
-                    scales=scales._replace(steps=objective.steps, noise=probes.noise),
-                    last_step=state.last_step._replace(decrease=inf),
-                )
-                return transitions.moved(state, point)
+            state = self._restarted(state, check)
+        return self._transitions.taught(state, self.pairs), None
 
-        audit = Audit(probes)
-        outcome = audit.verdict(self._search)
-        if isinstance(outcome, Stop):
-            return outcome
-        line, trial = outcome
-        counts = state.counts._replace(recovery_steps=state.counts.recovery_steps + 1)
-        state = state._replace(counts=counts, scales=scales._replace(noise=0.0))
-        is_broken = failed or dot(state.gradient, state.direction) >= 0
-        if not is_broken and counts.recovery_steps % RECOVERIES_PER_RESTART:
-            return transitions.advanced(state, line, trial, is_newton=False)
-        if counts.restarts < MAX_RESTARTS:
-            diagonal = np.maximum(probes.sizes, np.abs(trial.point.x)) ** 2
-            return transitions.restarted(state, trial, diagonal)
-        return audit.dead_end(line, f"after {counts.restarts} restarts")
+    def _inverse_hessian(self, state: State) -> Matrix | None:
+        n = len(state.point.x)
+        if n > MOST_DENSE or state.is_initial:
+            return None
+        matrix = state.inverse_hessian.todense()
+        return matrix if n < _FEWEST_FITTED else fitted_hessian.fitted_inverse(state.pairs, matrix)
+
+    def _stepped(
+        self, state: State, point: Point, check: StationarityCheck, is_last: bool
+    ) -> State:
+        counts, scales = state.counts, state.scales
+        decrease = max(state.point.f - point.f, 0.0)
+        state = state._replace(
+            scales=scales._replace(decrease=scales.decrease + decrease, noise=check.measured_noise),
+            pairs=fitted_hessian.with_pairs(state.pairs, self.pairs),
+            last_step=LastStep(1.0, inf, is_last),
+            counts=counts._replace(nit=counts.nit + 1, recovery_steps=counts.recovery_steps + 1),
+        )
+        return self._transitions.moved(state, point)
+
+    def _refine_differences(self, state: State, point: Point) -> State:
+        """Central differences, with steps that suit the lengths and the noise here."""
+        refined, scales = self._objective.measured(point.x, state.scales._replace(is_central=True))
+        state = state._replace(scales=scales, last_step=state.last_step._replace(decrease=inf))
+        return self._transitions.moved(state, refined if refined.finite else point)
+
+    def _restarted(self, state: State, check: StationarityCheck) -> State:
+        """With H replaced by the squares of the variables' lengths."""
+        lengths = state.scales.lengths
+        lengths = check.model.lengths() if lengths is None else lengths
+        state = state._replace(
+            inverse_hessian=state.inverse_hessian.restarted(squared(lengths)),
+            is_initial=False,
+            pairs=self.pairs,
+            counts=state.counts._replace(restarts=state.counts.restarts + 1),
+        )
+        return self._transitions.moved(state, state.point)

@@ -1,8 +1,11 @@
 """The quasi-Newton iteration (Nocedal and Wright, Numerical Optimization, algorithm 6.1)."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from math import inf, sqrt
 from typing import NamedTuple
+
+import numpy as np
 
 from qnopt.driver.budget import BudgetSpent
 from qnopt.driver.stopping import Reason, Stop, Tolerances
@@ -12,19 +15,24 @@ from qnopt.linesearch.line import Line
 from qnopt.linesearch.searches import Search
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
+from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.point import Point
-from qnopt.objective.scales import Scales
+from qnopt.objective.scales import MOST_DENSE, UNDERFLOW, Scales, assumed_noise
 from qnopt.quasi_newton.bounded_step import bounded_step
-from qnopt.quasi_newton.first_matrix import first_diagonal
+from qnopt.quasi_newton.first_matrix import fitted_diagonal, identity_in_range
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.recovery import Recovery
-from qnopt.quasi_newton.state import State
+from qnopt.quasi_newton.state import LastStep, State
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.quasi_newton.transitions import Transitions
-from qnopt.stationarity.check import unbounded
-from qnopt.stationarity.monitor import Monitor, assumed_noise
+from qnopt.stationarity.diagnosis import converged, unbounded
+from qnopt.stationarity.model import Pairs
+from qnopt.stationarity.monitor import PATIENCE, Monitor
 
-MANY_TRIALS = 10  # A search with more has probably met the rounding of x.
+# The check is called when the gain that H predicts is this share of the loss scale. With a matrix
+# to guide it, the check ends with a Newton step, so it can begin early; from values alone, where it
+# measures the whole Hessian, earlier still. Without one, the iteration itself must finish.
+SETTLED_WITH_DIFFERENCES, SETTLED, SETTLED_WITHOUT_MATRIX = 1e-7, 1e-10, 1e-15
 
 
 class Settings(NamedTuple):
@@ -34,6 +42,7 @@ class Settings(NamedTuple):
     tolerances: Tolerances = Tolerances()
     has_first_matrix: bool = False
     longest_first_trial: float = 1.0
+    may_probe_start: bool = True  # Spend two evaluations on the variables' lengths.
 
 
 class QuasiNewtonSolver:
@@ -44,21 +53,30 @@ class QuasiNewtonSolver:
     def __init__(self, objective: Objective, settings: Settings, box: Box | None = None) -> None:
         self.objective, self.settings, self.box = objective, settings, box
         self._transitions = Transitions(settings.method, box, objective.budget)
+        self.final_pairs: Pairs = ()  # Those of a check that ended the run where it stood.
 
     def start(self, x: Vector) -> Stop | None:
-        store, scales = self.settings.first_store(), Scales(x)
-        point, spent = self._first_point(x, scales)
+        store, x = self.settings.first_store(), self._inside(x)
+        scales, spent = Scales(x), None
+        try:
+            point, scales = self.objective.measured(x, scales)
+        except BudgetSpent as error:
+            point, spent = self.objective(x, ceiling=-inf), error.stop  # Its value is known.
         is_initial = not self.settings.has_first_matrix
+        state = State(point, store, point.g, point.g, None, scales, is_initial)
         if is_initial and point.finite:
-            diagonal = first_diagonal(point.x, point.g, self.settings.method.scaled_start)
-            store = store if diagonal is None else store.restarted(diagonal)
-        state = State(point, store, point.g, point.g, None, Scales(point.x), is_initial)
+            state = self._with_first_matrix(state)
         stop = self.resume(self._transitions.moved(state, point))
         return spent or stop
 
     def carry_over(self, state: State, x: Vector) -> Stop | None:
         """Go on from x with the H of `state`, on an objective that may have changed."""
-        point, spent = self._first_point(x, state.scales)
+        self.objective.adopt(state.scales)
+        x, spent = self._inside(x), None
+        try:
+            point = self.objective(x)
+        except BudgetSpent as error:
+            point, spent = self.objective(x, ceiling=-inf), error.stop
         stop = self.resume(self.relocated(state, point))
         return spent or stop
 
@@ -67,8 +85,7 @@ class QuasiNewtonSolver:
 
     def resume(self, state: State) -> Stop | None:
         self.state, point = state, state.point
-        has_gtol = self.settings.tolerances.gtol is not None
-        self._monitor = Monitor(self.objective, state.scales.origin, has_gtol)
+        self._monitor = Monitor(self.objective, state.scales.origin)
         if not point.finite:
             what = "The gradient is not finite" if abs(point.f) < inf else f"The loss is {point.f}"
             return Stop(Reason.NOT_FINITE, f"{what} at the starting point.")
@@ -76,26 +93,44 @@ class QuasiNewtonSolver:
 
     def step(self) -> Stop | None:
         state = self.state
+        if state.last_step.is_final:
+            return converged(state.point.f, state.gradient_norm)
         direction, is_newton = bounded_step(state, self.box)
         line = Line(self.objective, state.point, direction, self.box, self._noise())
         if self._monitor.diverges(line):
             return unbounded(state.point)
-        if self._monitor.lost_in_rounding(
-            line, state.gradient, state.scales, state.stagnation.iterations, state.is_initial
-        ):
-            return self._check_stationarity(failed=None)
+        if self._has_little_to_gain(line):
+            return self._check_stationarity(line, search_failed=False)
         trial = self.settings.search(line, self._first_trial(line))
-        if line.trials > MANY_TRIALS and not state.is_initial:
-            self.objective.include_x_rounding()
         if trial is None:
-            return self._check_stationarity(failed=line)
+            return self._check_stationarity(line, search_failed=True)
         return self._commit(self._transitions.advanced(state, line, trial, is_newton))
 
-    def _check_stationarity(self, failed: Line | None) -> Stop | None:
-        max_trials = self.settings.search.max_trials
-        recover = Recovery(self.objective, self.box, self._transitions, max_trials)
-        outcome = recover(self.state, failed)
-        return outcome if isinstance(outcome, Stop) else self._commit(outcome)
+    def _has_little_to_gain(self, line: Line) -> bool:
+        state, monitor = self.state, self._monitor
+        if not UNDERFLOW < -line.start.slope < inf:
+            return True
+        if state.is_initial:
+            return state.stagnation.trials >= PATIENCE
+        if monitor.lost_in_rounding(line, state.gradient, state.stagnation):
+            return True
+        if self.settings.tolerances.gtol is not None:
+            return False
+        share = SETTLED_WITH_DIFFERENCES if self.objective.approximate else SETTLED
+        if len(line.direction) > MOST_DENSE:
+            share = SETTLED_WITHOUT_MATRIX
+        return monitor.has_settled(line, state.scales, share, state.counts.recovery_steps)
+
+    def _check_stationarity(self, line: Line, search_failed: bool) -> Stop | None:
+        if line.fell_to_infinity:
+            return unbounded(self.state.point)
+        recovery = Recovery(self.objective, self.box, self._transitions)
+        with np.errstate(all="ignore"):
+            state, stop = recovery(self.state, -line.start.slope, search_failed)
+        if state is self.state:
+            self.final_pairs = recovery.pairs
+            return stop
+        return self._commit(state) or stop
 
     def _commit(self, state: State) -> Stop | None:
         """Accept a state, and apply the caller's tolerances if it ends an iteration."""
@@ -107,14 +142,23 @@ class QuasiNewtonSolver:
             old.f, new.f, old.x, new.x
         )
 
-    def _first_point(self, x: Vector, scales: Scales) -> tuple[Point, Stop | None]:
-        objective = self.objective
-        objective.adopt(scales)
-        x = x if self.box is None else self.box.clip(x)
-        try:
-            return objective(x), None
-        except BudgetSpent as spent:  # It ran out while differencing, but the value is known.
-            return objective(x, ceiling=-inf), spent.stop
+    def _inside(self, x: Vector) -> Vector:
+        return x if self.box is None else self.box.clip(x)
+
+    def _with_first_matrix(self, state: State) -> State:
+        point, settings = state.point, self.settings
+        diagonal, expected = identity_in_range(point.g), inf
+        gradient, _ = self._transitions.projected_gradient(point)
+        if settings.method.scaled_start and not settings.tolerances.at_point(gradient):
+            around = Neighbourhood(self.objective, point, gradient, self.box, state.scales)
+            with suppress(BudgetSpent), np.errstate(all="ignore"):
+                diagonal, expected = fitted_diagonal(around, settings.may_probe_start)
+        if diagonal is None:
+            return state
+        return state._replace(
+            inverse_hessian=state.inverse_hessian.restarted(diagonal),
+            last_step=LastStep(decrease=expected * settings.longest_first_trial or inf),
+        )
 
     def _first_trial(self, line: Line) -> float:
         """Expect the last step's decrease again; with nothing to go on, move about a unit."""
@@ -130,7 +174,7 @@ class QuasiNewtonSolver:
 
     def _gradient_test(self) -> Stop | None:
         state = self.state
-        is_unfitted = self.objective.approximate and state.scales.steps is None
+        is_unfitted = self.objective.approximate and not state.scales.is_central
         if is_unfitted and not state.point.gradient_norm:
             return None  # The differences may be too fine for the function to show.
         return self.settings.tolerances.at_point(state.gradient)

@@ -13,15 +13,17 @@ from qnopt.objective.point import Point
 from qnopt.objective.scales import Scales
 from qnopt.quasi_newton.stores import InverseHessian, restore_store
 from qnopt.quasi_newton.stores.base import Arrays
+from qnopt.stationarity.model import Pairs
 from qnopt.stationarity.monitor import Stagnation
 
-VERSION = 1
+VERSION = 2
 _STORE = "curvature."
 
 
 class LastStep(NamedTuple):
     length: float = 0.0  # As a multiple of the direction.
     decrease: float = inf  # Infinite until a step has been made on this objective.
+    is_final: bool = False  # The stationarity check took it, and found nothing left.
 
 
 class Counts(NamedTuple):
@@ -47,6 +49,7 @@ class State(NamedTuple):
     last_step: LastStep = LastStep()
     stagnation: Stagnation = Stagnation()
     counts: Counts = Counts()
+    pairs: Pairs = ()  # The latest, where there are few enough variables to fit a matrix to them.
 
     @property
     def x(self) -> Vector:
@@ -74,7 +77,7 @@ class State(NamedTuple):
     def arrays(self) -> Arrays:
         """Arrays, numbers and strings by name. The arrays are views: save or copy them at once."""
         store, scales, counts = self.inverse_hessian, self.scales, self.counts
-        entries = {
+        return {
             "state_version": VERSION,
             "curvature": store.kind,
             **{_STORE + name: value for name, value in store.arrays().items()},
@@ -84,14 +87,18 @@ class State(NamedTuple):
             "gradient_norm": self.point.gradient_norm,
             "gradient": self.gradient,
             "direction": self.direction,
-            "free": self.free,
+            "free": np.empty(0, bool) if self.free is None else self.free,
             "origin": scales.origin,
             "noise": scales.noise,
-            "steps": scales.steps,
+            "decrease_made": scales.decrease,
+            "lengths": np.empty(0) if scales.lengths is None else scales.lengths,
+            "is_central": scales.is_central,
+            "pairs": np.array(self.pairs).reshape(-1, 2, len(self.point.x)),
+            "is_final": self.last_step.is_final,
             "fresh": self.is_initial,
             "step_length": self.last_step.length,
             "decrease": self.last_step.decrease,
-            "idle": self.stagnation.iterations,
+            "idle": self.stagnation.trials,
             "least_gain": self.stagnation.least_gain,
             "nit": counts.nit,
             "nfev": counts.nfev,
@@ -101,7 +108,6 @@ class State(NamedTuple):
             "restarts": counts.restarts,
             "rescues": counts.recovery_steps,
         }
-        return {name: value for name, value in entries.items() if value is not None}
 
     @classmethod
     def from_arrays(
@@ -113,24 +119,39 @@ class State(NamedTuple):
         archive = arrays if isinstance(arrays, Archive) else Archive(arrays, "The saved state")
         if (version := int(archive["state_version"])) > VERSION:
             raise ValueError(f"The state has format {version}, which needs a newer qnopt.")
+        if version == 1:
+            archive = _from_version_1(archive)
 
         def read(*names: str) -> list[Any]:
             values = (np.array(archive[name]) for name in names)
             return [value if value.ndim else value.item() for value in values]
 
-        free, steps = (read(name)[0] if name in archive else None for name in ("free", "steps"))
-        gradient, direction, origin, noise, is_initial = read(
-            "gradient", "direction", "origin", "noise", "fresh"
-        )
+        gradient, direction, free, is_initial = read("gradient", "direction", "free", "fresh")
+        origin, made, noise = read("origin", "decrease_made", "noise")
+        lengths, is_central, pairs = read("lengths", "is_central", "pairs")
         return cls(
             Point(*read("x", "f", "g", "gradient_norm")),
             restore(str(archive["curvature"]), archive.under(_STORE)),
             gradient,
             direction,
-            free,
-            Scales(origin, noise, steps),
+            free if len(free) else None,
+            Scales(origin, made, noise, lengths if len(lengths) else None, is_central),
             is_initial,
-            LastStep(*read("step_length", "decrease")),
+            LastStep(*read("step_length", "decrease", "is_final")),
             Stagnation(*read("idle", "least_gain")),
             Counts(*read("nit", "nfev", "njev", "skipped", "guarded", "restarts", "rescues")),
+            tuple((s, y) for s, y in pairs),
         )
+
+
+def _from_version_1(archive: Archive) -> Archive:
+    """Version 1 kept no lengths or pairs, and had difference steps once they were central."""
+    added = {
+        "free": archive.get("free", np.empty(0, bool)),
+        "decrease_made": 0.0,
+        "lengths": np.empty(0),
+        "is_central": "steps" in archive,
+        "pairs": np.empty(0),
+        "is_final": False,
+    }
+    return Archive(archive | added, "The saved state")

@@ -1,7 +1,5 @@
 """How a state follows from the one before. Nothing here evaluates the function."""
 
-from math import inf
-
 import numpy as np
 
 from qnopt.driver.budget import Budget
@@ -10,16 +8,19 @@ from qnopt.linalg.vectors import add_multiple, dot, masked
 from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.box import Box
 from qnopt.objective.point import Point
+from qnopt.objective.scales import UNDERFLOW, Scales
+from qnopt.quasi_newton.fitted_hessian import with_pairs
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.secants import Step
 from qnopt.quasi_newton.state import Counts, LastStep, State
+from qnopt.quasi_newton.stores import updated_by
 from qnopt.quasi_newton.stores.base import Pair
 from qnopt.quasi_newton.updates import UpdateRule
+from qnopt.stationarity.model import Pairs
 from qnopt.stationarity.monitor import Stagnation
 
 # sᵀy must exceed this share of |sᵀg|. The test is relative, because losses reach 1e-20.
 LEAST_CURVATURE = 1e-12
-UNDERFLOW = 1e-290  # Below it, products lose their digits.
 DECREASE_OVER_NOISE = 100  # A secant rule gets Δf only where two of its digits are right.
 
 
@@ -37,19 +38,17 @@ class Transitions:
         updated = None if pair is None else store.updated(pair, rule)
         store, direction = updated or (store, store.direction(gradient))
 
-        decrease, scales, counts = state.point.f - point.f, state.scales, state.counts
-        if scales.noise and decrease >= max(1e3 * scales.noise, abs(point.f)):
-            scales = scales._replace(noise=0.0)
+        scales, counts = state.scales, state.counts
         return State(
             point,
             store,
             gradient,
             direction,
             free,
-            scales,
+            Scales(scales.origin, scales.decrease - trial.change, *scales[2:]),
             state.is_initial and updated is None,
             LastStep(trial.step, -trial.change),
-            state.stagnation.after(line, decrease),
+            state.stagnation.after(line, trial, scales, is_updated=updated is not None),
             Counts(
                 counts.nit + 1,
                 self._budget.nfev,
@@ -59,18 +58,13 @@ class Transitions:
                 counts.restarts,
                 counts.recovery_steps,
             ),
+            state.pairs if pair is None else with_pairs(state.pairs, ((pair.s, pair.y),)),
         )
 
-    def restarted(self, state: State, trial: Trial, diagonal: Vector) -> State:
-        """After an accepted step, with H replaced by a diagonal matrix."""
-        counts = state.counts
-        state = state._replace(
-            inverse_hessian=state.inverse_hessian.restarted(diagonal),
-            is_initial=True,
-            last_step=LastStep(trial.step, -trial.change),
-            counts=counts._replace(nit=counts.nit + 1, restarts=counts.restarts + 1),
-        )
-        return self.moved(state, trial.point)
+    def taught(self, state: State, pairs: Pairs) -> State:
+        """With H updated by BFGS, which keeps every secant equation of conjugate pairs."""
+        store = updated_by(state.inverse_hessian, pairs)
+        return self.moved(state._replace(inverse_hessian=store), state.point)
 
     def moved(self, state: State, point: Point) -> State:
         """The same H at another point."""
@@ -91,8 +85,9 @@ class Transitions:
         is_same = point.f == old.f and np.array_equal(point.x, old.x)
         if is_same and np.array_equal(gradient, state.gradient):
             return state._replace(free=free)
+        state = state._replace(counts=state.counts._replace(recovery_steps=0))
         return self.moved(state, point)._replace(
-            last_step=state.last_step._replace(decrease=inf),
+            last_step=LastStep(state.last_step.length),
             scales=state.scales._replace(noise=0.0),
         )
 
@@ -137,7 +132,7 @@ class Transitions:
         if secant.g:
             y = add_multiple(y, secant.g, g)
         sBs = -trial.step * sg if is_newton and not trial.projected else None
-        sets_size = state.is_initial and (method.scaled_start or state.counts.restarts > 0)
+        sets_size = state.is_initial and method.scaled_start
         pair = Pair(
             s,
             y,

@@ -1,169 +1,195 @@
-"""What happens when the iteration can go no further: is this really a stationary point?
+"""Is this point a minimum? The answer rests on the function's own values.
 
-A quasi-Newton matrix that predicts no gain may simply be wrong, so the audit does not use it. It
-asks the function, and ends with either a reason to stop or a step that H has missed.
+A smooth function with an accurate gradient is settled by a quick pass, with one probe for each
+direction. Anything irregular calls for the careful pass, which measures the noise and takes slopes
+and curvatures from values on both sides.
 """
 
-from math import inf
+from contextlib import suppress
+from math import inf, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
-from qnopt.linalg.arrays import Vector
+from qnopt.linalg.arrays import EPS, Matrix, Vector
 from qnopt.linalg.vectors import dot, norm
-from qnopt.linesearch.line import Line, Trial
-from qnopt.linesearch.searches import Search
+from qnopt.objective.neighbourhood import Neighbourhood, Probe, random_vector
+from qnopt.objective.noise import measure_noise
 from qnopt.objective.point import Point
-from qnopt.stationarity.probes import Probes
+from qnopt.objective.scales import MOST_DENSE
+from qnopt.stationarity import diagnosis
+from qnopt.stationarity.descent import backtrack, extrapolate
+from qnopt.stationarity.lanczos import explore
+from qnopt.stationarity.model import Model, Prober
+from qnopt.stationarity.variables import classify
 
-_FEWEST_PROBES, _MOST_PROBES = 3, 20
-_NEGLIGIBLE = 1e-12  # A change in a variable, relative to its size.
+NEGLIGIBLE = 1e-13  # A decrease, as a share of the loss scale. It is about the rounding of a sum.
+# From a gap below this share of the loss scale, a Newton step leaves about its square.
+NEWTON_REGION = 1e-6
+# A gradient from an adaptive solver, or from the caller's own differences, is a little wrong. That
+# is let pass while the decrease that it hides is below this share of the loss scale...
+_INEXACT_GRADIENT = 1e-4
+# ...or, where the loss falls to zero, of the decrease made. Then x is right to 3e-5 of its path.
+_INEXACT_AT_ZERO = 1e-9
+_MOST_MISFIT = 0.1  # Between a probe's values and its gradients, as a share of its curvature.
+_QUICK_TRIALS = 3  # A quadratic needs two: the second has the right length.
 
 
-def unbounded(point: Point) -> Stop:
-    return Stop(
-        Reason.UNBOUNDED,
-        f"The descent has no end: the loss is {point.f:.3g} and still falling, with "
-        f"variables as large as {np.abs(point.x).max():.3g}.",
-    )
+class Finding(NamedTuple):
+    """A better point to go on from, a reason to stop, or a last point and the reason."""
+
+    point: Point | None
+    stop: Stop | None
 
 
-class Audit:
-    def __init__(self, probes: Probes) -> None:
-        self._probes, self._point = probes, probes.point
-        x, g, box = probes.point.x, probes.point.g, probes.box
-        self._free = np.ones(len(x), bool) if box is None else box.free(x, g)
-        if (steps := probes.steps) is not None:
-            # Where even a long difference shows only noise, f ignores the variable.
-            self._free &= (steps < 0.01 * probes.sizes) | (np.abs(g) * steps > 10 * probes.noise)
-        self._g = g * self._free
-        self._stiffnesses: list[float] = []  # The curvatures that the probes met.
-        self._gain = 0.0  # The decrease that they predict.
+class _Irregular(Exception):
+    """The quick pass has met something that is not a convex quadratic."""
 
-    def verdict(self, search: Search) -> Stop | tuple[Line, Trial]:
-        """A reason to stop, or a step that lowers f by more than its noise."""
-        probes, point = self._probes, self._point
-        probes.widen_sizes()
-        direction = self._descent()
-        if direction is None:
-            return self._stationary()
-        if probes.box is not None:
-            direction = direction * probes.box.can_move(point.x, direction)
-        line = Line(probes.objective, point, direction, probes.box, probes.noise)
-        trial = search(line, 1.0) if line.start.slope < 0 else None
-        if trial and trial.point.f < point.f - probes.noise:
-            return line, trial
-        probes.measure_noise()
-        if self._descent() is None or (trial and not line.left_domain):
-            return self._stationary()
-        return self.dead_end(line, "and no search finds a lower one")
 
-    def dead_end(self, line: Line, circumstance: str) -> Stop:
-        """Why the descent along `line` leads nowhere."""
-        probes = self._probes
-        if line.fell_to_infinity:
-            return unbounded(self._point)
-        if stop := probes.wrong_gradient(line.direction) or probes.wrong_gradient(
-            probes.everywhere
-        ):
-            return stop
-        # At a singular minimum there is always more to gain, but less than rounding x would cost.
-        if self._gain < _NEGLIGIBLE**2 * max(self._stiffnesses, default=0.0):
-            return self._stationary()
-        if line.left_domain:
-            message = f"The function is not finite just downhill of here: {self._numbers()}."
-            return Stop(Reason.NOT_FINITE, message)
-        if probes.length(line.direction) < 1e-4 and self._gradient_vanishes():
-            return self._stationary()  # What is left is the error of an approximate gradient.
-        return Stop(
-            Reason.STALLED,
-            f"Stalled at a point that is not stationary, {circumstance}: {self._numbers()}. "
-            "The function may have a kink or a jump here.",
+class StationarityCheck:
+    """`inverse_hessian` is a guess at it, where there are few enough variables for a matrix."""
+
+    def __init__(self, around: Neighbourhood, inverse_hessian: Matrix | None) -> None:
+        self._around, self._objective, self._point = around, around.objective, around.point
+        self._variables = classify(around, inverse_hessian)
+        self.model = Model(around, self._variables)
+        self.measured_noise = 0.0
+
+    def run(self, search_failed: bool) -> Finding:
+        if not (self._objective.approximate or search_failed):
+            with suppress(_Irregular):
+                return self._quick_pass()
+            self.model = Model(self._around, self._variables)
+        self.measure_noise(may_be_rough=search_failed)
+        return self._careful_pass()
+
+    def measure_noise(self, may_be_rough: bool) -> None:
+        _, inwards, lengths, metric = self._variables
+        n = len(lengths)
+        direction = metric.step(random_vector(metric.size, n)) + inwards * lengths
+        if direction.any():
+            self.measured_noise = measure_noise(self._around, direction / sqrt(n), may_be_rough)
+
+    @property
+    def _tolerance(self) -> float:
+        """A decrease that does not count."""
+        around = self._around
+        return max(around.noise, NEGLIGIBLE * around.scales.loss_scale(self._point.f))
+
+    def _quick_pass(self) -> Finding:
+        is_whole = self._explore(self._gradient_probe)
+        if not self.model.unmodelled and not self.model.flat:
+            finding = self._newton_step(is_whole)
+            if finding:
+                return finding
+        raise _Irregular
+
+    def _careful_pass(self) -> Finding:
+        around, model, tolerance = self._around, self.model, self._tolerance
+        is_whole = self._explore(around.probe)
+        if self._objective.approximate and model.gain > tolerance:
+            finding = self._newton_step(is_whole)
+            if finding and finding.stop:
+                return finding
+        backtrack(around, model.newton_step, model.gain, tolerance)
+        if around.lowest.f < self._point.f - tolerance:
+            return self._lower_point()
+        stop = diagnosis.noise_dominates(around, model.probes + model.unmodelled, model.flat > 0)
+        stop = stop or diagnosis.blocked(
+            around, self._uphill(), NEGLIGIBLE * around.scales.loss_scale(self._point.f)
         )
+        return Finding(None, stop or self._stationary())
 
-    def _descent(self) -> Vector | None:
-        """A step that promises more than the noise, or None at a stationary point."""
-        step = self._newton_step()
-        if self._gain > self._probes.noise and self._probes.length(step) > _NEGLIGIBLE:
-            return step
-        return self._overlooked_step()
+    def _explore(self, prober: Prober) -> bool:
+        """Measure the model. Return whether it accounts for all the decrease that is left."""
+        metric, tolerance = self._variables.metric, self._tolerance
+        is_whole = explore(self.model, prober, self._around, metric, tolerance)
+        return self._gain_off_bounds() <= tolerance and is_whole
 
-    def _newton_step(self) -> Vector:
-        """A few conjugate-gradient steps, with curvature from differences of the gradient."""
-        probes, point, sizes = self._probes, self._point, self._probes.sizes
-        step, residual, self._gain = np.zeros_like(point.x), self._g, 0.0
-        conjugates: list[tuple[Vector, Vector, float]] = []
-        stiffnesses = self._stiffnesses = []
-        first_length = 0.0
-        most = min(_MOST_PROBES, int(self._free.sum()), _FEWEST_PROBES + 10**6 // len(step))
-        for count in range(most):
-            if count >= _FEWEST_PROBES and max(stiffnesses) < 300 * min(stiffnesses):
-                break  # Only a wide spread of curvatures can hide a gain from the first probes.
-            scaled = residual * sizes
-            length = float(np.abs(scaled).max())
-            first_length = first_length or length
-            if length <= 1e-10 * first_length:
-                break
-            downhill = -scaled / length * sizes
-            if (probe := probes.along(downhill)) is None:
-                self._gain = inf
-                return downhill
-            p, y = probe.x - point.x, (probe.g - point.g) * self._free
-            for earlier_p, earlier_y, curvature in conjugates:
-                overlap = dot(p, earlier_y) / curvature
-                p, y = p - overlap * earlier_p, y - overlap * earlier_y
-            slope, curvature = dot(self._g, p), dot(p, y)
-            least = abs(slope) * probes.reach  # Keeps the step within each variable's own size.
-            if not least:
-                break
-            multiple = -slope / max(abs(curvature), least)
-            step, residual = step + multiple * p, residual + multiple * y
-            self._gain -= multiple * slope / 2
-            if curvature <= least:
-                break
-            conjugates.append((p, y, curvature))
-            stiffnesses.append(curvature / norm(p / sizes) ** 2)
-        return step
+    def _gain_off_bounds(self) -> float:
+        """Probe the variables that rest on a bound with little force: together, then singly."""
+        around, (_, inwards, lengths, _) = self._around, self._variables
+        resting, total = np.flatnonzero(inwards), 0.0
+        groups = [resting] if len(resting) > 1 else []
+        if len(resting) == 1 or len(lengths) <= MOST_DENSE:
+            groups += list(resting[:, None])
+        for group in groups:
+            direction = np.zeros(len(lengths))
+            direction[group] = inwards[group] * lengths[group]
+            probe, _ = self.model.conjugate_probe(direction, around.probe)
+            if probe and probe.curvature > 0:
+                multiple = -probe.slope / probe.curvature
+                if multiple > 0 or around.contains(multiple * probe.step):
+                    gain = -multiple * probe.slope / 2
+                    backtrack(around, multiple * probe.step, gain, self._tolerance)
+                    total += gain
+        return total
 
-    def _overlooked_step(self) -> Vector | None:
-        """Follow the variables whose slope a probe hardly changes: their units may be huge."""
-        probes, point, g = self._probes, self._point, self._g
-        probe = probes.along(probes.everywhere)
-        if probe is None:
+    def _newton_step(self, is_whole: bool) -> Finding | None:
+        """Take the model's step, unless the function contradicts it. It may be the last one."""
+        around, point = self._around, self._point
+        step, gain, tolerance = self.model.newton_step, self.model.gain, self._tolerance
+        end = around.at(step) if step.any() else point
+        shortfall = gain - (point.f - end.f)
+        if not shortfall <= gain / 2 + around.noise or around.lowest.f < end.f - tolerance:
             return None
-        steady = np.abs(probe.g - point.g) < np.abs(g) / 2
-        if probes.steps is not None:  # A differenced slope may be nothing but noise.
-            steady &= np.abs(g) * probes.steps > probes.noise
-        reach, lowest, step = probes.reach, point.f - probes.noise, None
-        while steady.any() and (reach := 30 * reach) < 1e40:
-            x = probes.moved(-np.sign(g) * steady * reach * probes.sizes)
-            if np.array_equal(x, probe.x) or not (probe := probes.objective(x)).finite:
-                break
-            if probe.f < lowest:
-                lowest, step, self._gain = probe.f, x - point.x, point.f - probe.f
-            bending = steady & (np.abs(probe.g - point.g) >= np.abs(g) / 2)
-            if probe.f > point.f + probes.noise and not bending.any():
-                break
-            steady &= ~bending
-        return step
-
-    def _gradient_vanishes(self) -> bool:
-        """Whether it is far smaller here than a little way off. At a kink it is not."""
-        probes = self._probes
-        nearby = (probes.along(side * probes.everywhere, 0.01) for side in (1, -1))
-        here = norm(self._g * probes.sizes)
-        return any(p and here < 0.01 * norm(p.g * self._free * probes.sizes) for p in nearby)
-
-    def _stationary(self) -> Stop:
-        probes = self._probes
-        if probes.swamped():
-            message = f"Stalled in noise of {probes.noise:.3g}, with no trend: {self._numbers()}."
-            return Stop(Reason.STALLED, message)
-        return probes.wrong_gradient(probes.everywhere) or Stop(
-            Reason.STATIONARY,
-            f"Converged to the precision of the function: {self._numbers()}, "
-            f"predicted further decrease {self._gain:.3g}.",
+        if not end.finite and not (end := self._objective(end.x)).finite:
+            return None
+        # A step that is too long by a share δ falls short by δ·gain, and leaves δ²·gain.
+        is_last = gain <= tolerance or (
+            is_whole
+            and gain <= NEWTON_REGION * around.scales.loss_scale(end.f)
+            and shortfall * shortfall <= gain * tolerance
         )
+        if not is_last:
+            return Finding(end, None)
+        is_better = end.f <= point.f + tolerance and not np.array_equal(end.x, point.x)
+        return Finding(end if is_better else None, self._stationary())
 
-    def _numbers(self) -> str:
-        return f"loss {self._point.f:.6g}, gradient norm {norm(self._g):.3g}"
+    def _lower_point(self) -> Finding:
+        around, point, scales = self._around, self._point, self._around.scales
+        if not extrapolate(around, self._tolerance):
+            return Finding(None, diagnosis.unbounded(point))
+        lowest = around.lowest
+        if not self._objective.approximate:
+            stop = diagnosis.wrong_gradient(around, lowest.x - point.x)
+            allowed = _INEXACT_GRADIENT * scales.loss_scale(point.f)
+            if stop and point.f - lowest.f <= max(allowed, _INEXACT_AT_ZERO * scales.decrease):
+                return Finding(None, self._stationary("gradient"))
+            if stop:
+                return Finding(None, stop)
+        end = lowest if lowest.finite else self._objective(lowest.x)
+        if not end.finite:
+            message = f"The gradient is not finite just downhill: {diagnosis.describe(around)}."
+            return Finding(None, Stop(Reason.NOT_FINITE, message))
+        # A loss that only tends to zero, as on separable data, has then lost all its digits twice.
+        has_vanished = 0 <= end.f <= EPS**2 * min(scales.decrease, 1.0)
+        return Finding(end, self._stationary() if has_vanished else None)
+
+    def _gradient_probe(self, direction: Vector) -> Probe:
+        """Slope and curvature from the gradient at one point, confirmed by the value there."""
+        around, point = self._around, self._point
+        search = around.length_search(direction, around.band)
+        for _ in range(_QUICK_TRIALS):
+            step = search.length * direction
+            end = around.at(step if around.contains(step) else -step, inf)
+            step = end.x - point.x
+            slope, curvature = dot(point.g, step), dot(end.g - point.g, step)
+            if search.update(0.0, curvature):
+                misfit = end.f - point.f - slope - curvature / 2
+                if search.found and abs(misfit) <= _MOST_MISFIT * curvature:
+                    return Probe(step, slope, curvature, end)
+                break
+        raise _Irregular
+
+    def _uphill(self) -> Vector:
+        """The gradient's direction in the metric, or any direction if there is no gradient."""
+        free, _, _, metric = self._variables
+        whitened = metric.whitened_gradient(self._around.gradient * free)
+        if not whitened.any():
+            whitened = random_vector(metric.size, 0)
+        return metric.step(whitened / norm(whitened)) if free.any() else free * 0.0
+
+    def _stationary(self, limit: str = "function") -> Stop:
+        return diagnosis.converged(self._point.f, norm(self._around.gradient), limit)

@@ -1,6 +1,6 @@
-"""Noticing cheaply, at every iteration, that progress may have sunk below rounding.
+"""Noticing cheaply, at every iteration, that a run may be over.
 
-Nothing here ends a run: it only calls for the stationarity check.
+Nothing here ends a run in success: it only calls for the stationarity check.
 """
 
 from math import inf, sqrt
@@ -8,67 +8,63 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qnopt.linalg.arrays import Vector
-from qnopt.linalg.vectors import dot
-from qnopt.linesearch.line import Line
+from qnopt.linalg.arrays import EPS, Vector
+from qnopt.linalg.vectors import dot, norm
+from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.counted import Objective
-from qnopt.objective.differences import Differences
-from qnopt.objective.scales import Scales
+from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Scales
 
-PATIENCE = 8  # Iterations that lower neither the loss nor the gain that H predicts.
+FARTHEST = 1e100  # Beyond this multiple of the start, squares of x approach overflow.
+# Trials spent while neither the loss nor the gain that H predicts fell. Inside the noise of f,
+# exact slopes may still lead somewhere, and differences cannot.
+PATIENCE, PATIENCE_WITH_DIFFERENCES = 20, 4
+_NOTABLE = 1e-3  # A step's share of the decrease that was made before it, or that it promised.
+_STEP_ROUNDINGS = 8  # A step of fewer roundings of x has lost its direction.
 
 
 class Stagnation(NamedTuple):
-    iterations: int = 0  # Since the loss, or the gain that H predicts, last fell.
+    trials: int = 0  # Since the loss, or the gain that H predicts, last fell.
     least_gain: float = inf
 
-    def after(self, line: Line, decrease: float) -> "Stagnation":
-        gain = -line.start.slope
-        if decrease > line.noise or gain < self.least_gain / 2:
+    def after(self, line: Line, trial: Trial, scales: Scales, is_updated: bool) -> "Stagnation":
+        gain, decrease = -line.start.slope, line.start.point.f - trial.point.f
+        # Inside the noise, `trial.change` comes from the slopes.
+        has_fallen = decrease > line.noise or -trial.change > _NOTABLE * scales.decrease
+        is_crawling = not is_updated and -trial.change < _NOTABLE * gain
+        if (has_fallen or gain < self.least_gain / 2) and not is_crawling:
             return Stagnation(0, gain)
-        return Stagnation(self.iterations + 1, self.least_gain)
-
-
-def assumed_noise(f: float, precision: float) -> float:
-    """The rounding error of a typical sum: hundreds of units in the last place of a float64."""
-    return precision**0.83 * abs(f) + 1e-285  # Near underflow, products lose their digits.
+        return Stagnation(self.trials + line.trials, self.least_gain)
 
 
 class Monitor:
-    def __init__(self, objective: Objective, origin: Vector, has_gtol: bool) -> None:
-        self._objective, self._has_gtol = objective, has_gtol
-        self._origin_squared = dot(origin, origin)
+    def __init__(self, objective: Objective, origin: Vector) -> None:
+        self._objective, self._origin_norm = objective, norm(origin)
+        self._patience = PATIENCE_WITH_DIFFERENCES if objective.approximate else PATIENCE
 
     def diverges(self, line: Line) -> bool:
         point = line.start.point
-        return dot(point.x, point.x) > 1e60 * max(1.0, self._origin_squared) or point.f < -1e290
+        return norm(point.x) > FARTHEST * max(1.0, self._origin_norm) or point.f < -1 / UNDERFLOW
 
-    def lost_in_rounding(
-        self, line: Line, gradient: Vector, scales: Scales, stagnant: int, is_initial: bool
-    ) -> bool:
-        """Whether the gain that H predicts is lost in the rounding of f or of x."""
+    def has_settled(self, line: Line, scales: Scales, share: float, recoveries: int) -> bool:
+        """Whether the gain that H predicts is a negligible share of the loss scale."""
+        point, gain = line.start.point, -line.start.slope
+        if (
+            gain < EPS ** (2 + recoveries) * scales.decrease
+        ):  # A loss that heads for zero has all but arrived.
+            return True
+        # Each time that the check has found more, H's own estimate is trusted less.
+        if gain > share * 0.1**recoveries * scales.loss_scale(point.f):
+            return False
+        # Where noise hides what is left from the check, exact slopes go further by themselves.
+        return self._objective.approximate or line.noise < sqrt(share) * scales.decrease
+
+    def lost_in_rounding(self, line: Line, gradient: Vector, stagnation: Stagnation) -> bool:
+        """Whether the gain that H predicts is lost in the rounding of f, of x or of the slope."""
         objective, point, gain = self._objective, line.start.point, -line.start.slope
-        precision = objective.precision
-        if not 1e-290 < gain < inf or stagnant >= 8 * PATIENCE:
+        if stagnation.trials >= self._patience or gain <= line.slope_error:
             return True
-        if is_initial:
+        precision, step = objective.precision, norm(line.direction)
+        if step > sqrt(precision) * max(norm(point.x), self._origin_norm):
             return False
-        if (isinstance(objective, Differences) and objective.approximate) and (
-            gain <= max(scales.noise, precision * abs(point.f))
-            or stagnant >= PATIENCE
-            or objective.outruns_gradient(point, line.direction, gain)
-        ):
-            return True
-        # A large constant in f hides the gain early, but an exact gradient still leads the way.
-        step_squared = dot(line.direction, line.direction)
-        size_squared = max(dot(point.x, point.x), self._origin_squared)
-        if stagnant >= PATIENCE and step_squared < sqrt(precision) * size_squared:
-            return True
-        if step_squared > precision * size_squared:
-            return False
-        if gain <= precision * abs(point.f) and not self._has_gtol:
-            return True
-        if gain <= 8 * precision * dot(np.abs(gradient), np.abs(point.x)):
-            return True
-        # A minimum at zero never meets the rounding of x, so the start sets a floor.
-        return bool(np.all(np.abs(line.direction) <= 1e-20 * np.abs(scales.origin).max()))
+        resolution = _STEP_ROUNDINGS * precision * dot(np.abs(gradient), np.abs(point.x))
+        return gain <= resolution or step <= ZERO_RESOLUTION * self._origin_norm

@@ -64,6 +64,7 @@ class Descent:
             Search(options.line_search_fn),
             options.tolerances,
             longest_first_trial=options.lr,
+            may_probe_start=options.max_eval is None and options.iterations >= 1,
         )
         self._max_eval = options.evaluations
         self._callback_stop: Stop | None = None
@@ -101,7 +102,6 @@ class Descent:
         if state.point.finite:
             if old is None or _differ(old, state):
                 carryover.note_new_objective()
-                solver.resume(state._replace(counts=state.counts._replace(restarts=0)))
             carryover.state = solver.state
         return stop
 

@@ -48,11 +48,12 @@ def test_a_state_continues_a_run_and_can_be_used_again(method, n):
 
 
 def test_a_state_keeps_its_curvature_on_another_objective():
-    curvatures = np.logspace(0, 4, 20)
+    rotation, _ = np.linalg.qr(np.random.default_rng(0).standard_normal((20, 20)))
+    hessian = rotation * np.logspace(0, 4, 20) @ rotation.T
 
     def fit(centre, x0, **options):
         def function(x):
-            return curvatures @ (x - centre) ** 2, 2 * curvatures * (x - centre)
+            return (x - centre) @ hessian @ (x - centre), 2 * hessian @ (x - centre)
 
         return solve(fun=function, jac=True, x0=x0, gtol=1e-6, **options)
 

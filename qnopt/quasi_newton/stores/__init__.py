@@ -1,12 +1,13 @@
 """Stores for the inverse Hessian, and the choice among them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy.optimize import LbfgsInvHessProduct
 
-from qnopt.linalg.arrays import Matrix
+from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.linalg.rows import MakeRows, Rows
 from qnopt.quasi_newton import updates
 from qnopt.quasi_newton.methods import Method
@@ -25,6 +26,7 @@ __all__ = [
     "first_store",
     "restore_store",
     "store_suits",
+    "updated_by",
 ]
 
 _ASYMMETRY = 1e-6  # Rounding may leave an earlier hess_inv this asymmetric, but no more.
@@ -84,16 +86,18 @@ def restore_store(kind: str, arrays: Arrays, make_rows: MakeRows = Rows) -> Inve
 def _given_store(method: Method, n: int, memory: int | None, given: Any) -> InverseHessian:
     if np.shape(given) != (n, n):
         raise ValueError(f"'hess_inv0' must have shape {(n, n)}, not {np.shape(given)}.")
+    earlier = getattr(given, "curvature", None)
+    if method.keeps_pairs and isinstance(earlier, Limited) and memory in (None, earlier.memory):
+        return earlier.copy()  # With the units of its first matrix.
     if method.limited and isinstance(given, LbfgsInvHessProduct):
         if method.keeps_pairs:
             return Limited.from_pairs(given.sk, given.yk, memory or DEFAULT_PAIRS)
-        return _with_pairs(first_store(method, n, memory), given.sk, given.yk)
+        return updated_by(first_store(method, n, memory), zip(given.sk, given.yk, strict=True))
     if method.keeps_pairs:
         raise ValueError(
             "L-BFGS takes only an earlier limited-memory hess_inv as 'hess_inv0'. "
             "Use a dense method, such as 'ssbroyden', to start from a matrix."
         )
-    earlier = getattr(given, "curvature", None)
     if method.limited and isinstance(earlier, Subspace):
         return earlier.copy()
     if n <= Square.LARGEST:
@@ -104,12 +108,13 @@ def _given_store(method: Method, n: int, memory: int | None, given: Any) -> Inve
     return Triangle.from_matrix(_positive_definite(given))
 
 
-def _with_pairs(store: InverseHessian, steps: Matrix, changes: Matrix) -> InverseHessian:
+def updated_by(store: InverseHessian, pairs: Iterable[tuple[Vector, Vector]]) -> InverseHessian:
     """After a BFGS update by each pair, taken as a step from a point whose gradient is zero."""
-    zero = np.zeros(steps.shape[1])
-    for s, y in zip(steps, changes, strict=True):
+    for s, y in pairs:
+        zero = np.zeros(len(s))
         pair = Pair(s, y, s @ y, Secant(), zero, y, y, zero, None, False)
-        store, _ = store.updated(pair, updates.bfgs) or (store, None)
+        if pair.sy > 0:
+            store, _ = store.updated(pair, updates.bfgs) or (store, None)
     return store
 
 

@@ -28,5 +28,7 @@ class HessInvOperator(LinearOperator):
 
 def hess_inv(curvature: InverseHessian, n: int, operator: bool) -> Matrix | LinearOperator:
     if isinstance(curvature, Limited):
-        return LbfgsInvHessProduct(*curvature.pairs())
+        product = LbfgsInvHessProduct(*curvature.pairs())
+        product.curvature = curvature
+        return product
     return HessInvOperator(curvature, n) if operator or n > LARGEST_ARRAY else curvature.todense()

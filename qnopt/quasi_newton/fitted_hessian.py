@@ -1,0 +1,52 @@
+"""The inverse Hessian that fits a run's latest pairs best.
+
+Self-scaling inflates H along directions that it has not revisited. That is good for steps and bad
+for standard errors, so what is reported is fitted afresh, with no further evaluation: the
+symmetric A that minimizes Σ wₖ²‖Asₖ − yₖ‖² + ‖A − A₀‖², in coordinates where H is the identity.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dsyev, dtrtri
+
+from qnopt.linalg.arrays import Matrix, Vector
+from qnopt.objective.scales import MOST_DENSE
+from qnopt.stationarity.model import Pairs
+
+_LEAST_ERROR = 1e-3  # Of a pair, so that no weight dwarfs the others.
+
+
+def with_pairs(pairs: Pairs, new: Pairs) -> Pairs:
+    """Twice as many as there are variables see most directions, and old ones are out of date."""
+    n = len(new[0][0]) if new else 0
+    return (pairs + new)[-2 * n - 4 :] if 0 < n <= MOST_DENSE else pairs
+
+
+def fitted_inverse(pairs: Sequence[tuple[Vector, Vector]], guess: Matrix) -> Matrix:
+    """`guess` is H, which is also the answer where no positive definite matrix fits."""
+    lower, failure = dpotrf(guess, lower=True)
+    if failure or not pairs:
+        return guess
+    both = np.array(pairs)
+    with np.errstate(all="ignore"):
+        s, y = both[:, 0], both[:, 1]
+        both /= np.sqrt((s * y).sum(axis=1))[:, None, None]
+        # On one quadratic sⱼᵀyₖ = sₖᵀyⱼ, so a pair's asymmetry with later ones is its error.
+        products = s.dot(y.T)
+        errors = np.triu(np.abs(products - products.T)).max(axis=1) + _LEAST_ERROR
+        # A₀ is the diagonal matrix that matches the pairs in size.
+        s_squared, y_squared = (both * both).sum(axis=0)
+        diagonal = np.sqrt(y_squared / s_squared)
+        diagonal = np.where((diagonal > 0) & (diagonal < np.inf), diagonal, 1 / guess.diagonal())
+
+        both /= errors[:, None, None]
+        s, y = s.dot(dtrtri(lower, lower=True)[0].T), y.dot(lower)
+        # The normal equations AG + GA = YᵀS + SᵀY + 2A₀, with G = SᵀS + I, in G's eigenvectors.
+        values, vectors, _ = dsyev(s.T.dot(s))
+        right = y.T.dot(s) + (lower.T * diagonal).dot(lower)
+        right = vectors.T.dot(right + right.T).dot(vectors)
+        root, failure = dpotrf(right / (values[:, None] + values + 2), lower=True)
+        factor = dtrtri(root, lower=True)[0].dot(lower.dot(vectors).T)
+        inverse = factor.T.dot(factor)
+    return guess if failure or not np.isfinite(inverse).all() else inverse
