@@ -6,7 +6,7 @@ by 2√ε/L. Central differences take over if that is too much.
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from math import inf, isfinite, sqrt
+from math import inf, sqrt
 from typing import Any
 
 import numpy as np
@@ -129,7 +129,8 @@ class Differences(Objective):
         slopes, curvatures = quotients.central(movable, steps)
 
         # The values that were differenced may be far larger than f, which is often zero at x0.
-        size = max([abs(f), *filter(isfinite, np.abs(slopes * steps).tolist())])
+        is_straight = np.abs(curvatures * steps) < np.abs(slopes) / 100
+        size = max([abs(f), *np.abs(slopes * steps)[is_straight].tolist()])
         band = scales.band(size, max(scales.noise, assumed_noise(size, self.precision)))
         band = band._replace(most=max(band.most, _LONGEST_FIT * size))
         limits = zip(

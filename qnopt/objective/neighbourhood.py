@@ -14,6 +14,7 @@ from qnopt.objective.length_search import LengthSearch
 from qnopt.objective.point import Point
 from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Band, Scales, assumed_noise
 
+NEGLIGIBLE = 1e-14  # A decrease, as a share of the loss scale. It is about the rounding of a sum.
 LEAST_ROUNDINGS = 30  # A probe spans this many roundings of x, so that it keeps its direction.
 FARTHEST = 1e40  # In sizes. A function that is still flat there ignores the direction.
 
@@ -46,7 +47,9 @@ class Neighbourhood:
         self.assume(assumed_noise(point.f, objective.precision))
 
     def assume(self, noise: float) -> None:
-        self.noise = noise + self.x_rounding
+        """From now on, a change in f below `self.noise` does not count."""
+        negligible = NEGLIGIBLE * self.scales.loss_scale(self.point.f)
+        self.noise = max(noise, negligible) + self.x_rounding
         self.band = self.scales.band(self.point.f, self.noise)
 
     def inside(self, step: Vector) -> Vector:

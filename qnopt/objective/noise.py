@@ -31,6 +31,10 @@ def measure_noise(around: Neighbourhood, direction: Vector, may_be_rough: bool) 
     """A bound on the error of f, which `around` then assumes."""
     floor = 2 * around.objective.precision * abs(around.point.f)
     assumed = assumed_noise(around.point.f, around.objective.precision)
+    if around.point.f and around.x_rounding > assumed:  # The gradient says so, and may be wrong.
+        seen = abs(around.change(np.copysign(around.resolution, around.gradient)))
+        around.x_rounding = min(around.x_rounding, max(_BOUND * seen, UNDERFLOW))
+        around.assume(assumed)
     guess = ROUGHEST * abs(around.point.f) if may_be_rough else around.noise
     noise = max(guess, around.scales.noise, floor)
     for _ in range(_MOST_ROUNDS):

@@ -24,7 +24,6 @@ from qnopt.stationarity.lanczos import explore
 from qnopt.stationarity.model import Model, Prober
 from qnopt.stationarity.variables import classify
 
-NEGLIGIBLE = 1e-13  # A decrease, as a share of the loss scale. It is about the rounding of a sum.
 # From a gap below this share of the loss scale, a Newton step leaves about its square.
 NEWTON_REGION = 1e-6
 # A gradient from an adaptive solver, or from the caller's own differences, is a little wrong. That
@@ -71,12 +70,6 @@ class StationarityCheck:
         if direction.any():
             self.measured_noise = measure_noise(self._around, direction / sqrt(n), may_be_rough)
 
-    @property
-    def _tolerance(self) -> float:
-        """A decrease that does not count."""
-        around = self._around
-        return max(around.noise, NEGLIGIBLE * around.scales.loss_scale(self._point.f))
-
     def _quick_pass(self) -> Finding:
         is_whole = self._explore(self._gradient_probe)
         if not self.model.unmodelled and not self.model.flat:
@@ -86,7 +79,7 @@ class StationarityCheck:
         raise _Irregular
 
     def _careful_pass(self) -> Finding:
-        around, model, tolerance = self._around, self.model, self._tolerance
+        around, model, tolerance = self._around, self.model, self._around.noise
         is_whole = self._explore(around.probe)
         if self._objective.approximate and model.gain > tolerance:
             finding = self._newton_step(is_whole)
@@ -96,14 +89,12 @@ class StationarityCheck:
         if around.lowest.f < self._point.f - tolerance:
             return self._lower_point()
         stop = diagnosis.noise_dominates(around, model.probes + model.unmodelled, model.flat > 0)
-        stop = stop or diagnosis.blocked(
-            around, self._uphill(), NEGLIGIBLE * around.scales.loss_scale(self._point.f)
-        )
+        stop = stop or diagnosis.blocked(around, self._uphill())
         return Finding(None, stop or self._stationary())
 
     def _explore(self, prober: Prober) -> bool:
         """Measure the model. Return whether it accounts for all the decrease that is left."""
-        metric, tolerance = self._variables.metric, self._tolerance
+        metric, tolerance = self._variables.metric, self._around.noise
         is_whole = explore(self.model, prober, self._around, metric, tolerance)
         return self._gain_off_bounds() <= tolerance and is_whole
 
@@ -122,14 +113,14 @@ class StationarityCheck:
                 multiple = -probe.slope / probe.curvature
                 if multiple > 0 or around.contains(multiple * probe.step):
                     gain = -multiple * probe.slope / 2
-                    backtrack(around, multiple * probe.step, gain, self._tolerance)
+                    backtrack(around, multiple * probe.step, gain, self._around.noise)
                     total += gain
         return total
 
     def _newton_step(self, is_whole: bool) -> Finding | None:
         """Take the model's step, unless the function contradicts it. It may be the last one."""
         around, point = self._around, self._point
-        step, gain, tolerance = self.model.newton_step, self.model.gain, self._tolerance
+        step, gain, tolerance = self.model.newton_step, self.model.gain, self._around.noise
         end = around.at(step) if step.any() else point
         shortfall = gain - (point.f - end.f)
         if not shortfall <= gain / 2 + around.noise or around.lowest.f < end.f - tolerance:
@@ -149,7 +140,7 @@ class StationarityCheck:
 
     def _lower_point(self) -> Finding:
         around, point, scales = self._around, self._point, self._around.scales
-        if not extrapolate(around, self._tolerance):
+        if not extrapolate(around, self._around.noise):
             return Finding(None, diagnosis.unbounded(point))
         lowest = around.lowest
         if not self._objective.approximate:
@@ -189,7 +180,7 @@ class StationarityCheck:
         whitened = metric.whitened_gradient(self._around.gradient * free)
         if not whitened.any():
             whitened = random_vector(metric.size, 0)
-        return metric.step(whitened / norm(whitened)) if free.any() else free * 0.0
+        return metric.step(whitened / norm(whitened)) if free.any() else np.zeros(len(free))
 
     def _stationary(self, limit: str = "function") -> Stop:
         return diagnosis.converged(self._point.f, norm(self._around.gradient), limit)

@@ -13,7 +13,6 @@ from qnopt.objective.scales import USUAL_RESPONSE, assumed_noise
 
 # Four times as far from a smooth minimum, f has risen 16 times as much. From a kink it is 4 times.
 _SMOOTH_RISE = 8
-_ABOVE_NEGLIGIBLE = 5  # So that a slope worth a negligible decrease is small beside the rise.
 _SLOPE_MARGIN = 0.25  # By which a chord may lie outside the slopes at its ends.
 _NOISE_SHARE = 0.01  # Of the loss and of the decrease made. With more noise, neither is known.
 
@@ -59,14 +58,12 @@ def wrong_gradient(around: Neighbourhood, step: Vector) -> Stop | None:
     )
 
 
-def blocked(around: Neighbourhood, uphill: Vector, negligible: float) -> Stop | None:
+def blocked(around: Neighbourhood, uphill: Vector) -> Stop | None:
     """A point from which f rises at first order is not stationary, though nothing near is lower."""
     if abs(around.point.f) <= min(USUAL_RESPONSE * around.noise, EPS**0.5 * around.scales.decrease):
         return None  # The loss has fallen to zero, as a norm does at an exact fit.
     if not uphill.any():
         return None
-    if around.noise < _ABOVE_NEGLIGIBLE * negligible:
-        around.assume(_ABOVE_NEGLIGIBLE * negligible)
     step = around.visible_step(uphill)
     if not around.contains(4 * step):
         return None

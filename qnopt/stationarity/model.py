@@ -35,7 +35,7 @@ class Model:
 
     def __init__(self, around: Neighbourhood, variables: Variables) -> None:
         self._around, self.free, self._lengths = around, variables.free, variables.lengths
-        n, count = len(self.free), np.count_nonzero(self.free)
+        n, count = len(self.free), int(np.count_nonzero(self.free))
         most = min(MOST_DIRECTIONS, _FEWEST_DIRECTIONS + _MOST_ENTRIES // n)
         self.capacity = capacity = min(count, most)
         self.uses_gradients = not around.objective.approximate or count > MOST_DIRECTIONS

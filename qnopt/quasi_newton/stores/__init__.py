@@ -112,7 +112,7 @@ def updated_by(store: InverseHessian, pairs: Iterable[tuple[Vector, Vector]]) ->
     """After a BFGS update by each pair, taken as a step from a point whose gradient is zero."""
     for s, y in pairs:
         zero = np.zeros(len(s))
-        pair = Pair(s, y, s @ y, Secant(), zero, y, y, zero, None, False)
+        pair = Pair(s, y, float(s @ y), Secant(), zero, y, y, zero, None, False)
         if pair.sy > 0:
             store, _ = store.updated(pair, updates.bfgs) or (store, None)
     return store
