@@ -113,6 +113,9 @@ class ShardedRows(Rows):
     def transformed(self, weights: Matrix) -> Self:
         return self._derived("transformed", weights=weights)
 
+    def resized(self, limit: int, dtype: DTypeLike) -> Self:
+        return self._derived("resized", limit=limit, dtype=dtype)
+
     def project(self, v: Vector) -> Vector:
         return self._collected("project", v).sum(axis=0)
 

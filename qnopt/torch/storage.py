@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from qnopt.linalg.rows import MakeRows, Rows, restore_rows
 from qnopt.quasi_newton import stores
 from qnopt.quasi_newton.methods import Method
-from qnopt.quasi_newton.stores import Dense, InverseHessian, default_memory
+from qnopt.quasi_newton.stores import Dense, InverseHessian
 from qnopt.quasi_newton.stores.base import Arrays
 from qnopt.quasi_newton.stores.staleness import Staleness
 from qnopt.torch.devices import DeviceDense, DeviceRows, on_host
@@ -44,8 +44,8 @@ def first_store(
     """The identity. `memory` counts pairs of vectors, and `dtype` is the type of L-BFGS's."""
     if method.limited or device is None:
         shares, make_rows = (shards.ranks.size, shards.empty) if shards else (1, rows_on(device))
-        memory = memory or (LBFGS_PAIRS if method.keeps_pairs else default_memory(n, shares))
-        return stores.first_store(method, n, memory, make_rows=make_rows, dtype=dtype)
+        memory = memory or (LBFGS_PAIRS if method.keeps_pairs else None)
+        return stores.first_store(method, n, memory, None, make_rows, dtype, shares)
     try:  # Refuse now, not at the first fold.
         torch.empty((n, n), dtype=torch.float64, device=device)
     except RuntimeError as error:

@@ -161,6 +161,24 @@ def through_distributed_checkpoint(path, **options):
     assert torch.equal(new.step(), run.step())
 
 
+def enlarged_basis():
+    """The budget and the loss after a fit on which the default budget has had to grow."""
+    torch.manual_seed(0)
+    net = nn.Sequential(nn.Linear(2, 64), nn.Tanh(), nn.Linear(64, 64), nn.Tanh(), nn.Linear(64, 1))
+    net, x = net.double(), torch.randn(60, 2).double()
+    optimizer = QuasiNewton(net.parameters(), max_iter=80, method="l-ssbroyden")
+
+    def closure():
+        optimizer.zero_grad()
+        loss = (net(x)[:, 0] - x.prod(1).sin()).square().mean()
+        loss.backward()
+        return loss
+
+    optimizer.step(closure)
+    _, saved = optimizer.state_dict()["state"][0].get("qnopt", (None, None))
+    return saved and saved["state"]["curvature.budget"], closure().item()
+
+
 def share_a_basis(rank, folder):
     results, pair = {}, dist.new_group([1, 2])
     for name, options in SHARDED.items():
@@ -179,6 +197,8 @@ def share_a_basis(rank, folder):
     through_distributed_checkpoint(f"{folder}/sharded")
     through_distributed_checkpoint(f"{folder}/whole", sharded=False)
 
+    results["enlarged"] = enlarged_basis()
+
     def save_alone(iteration):
         if rank == 0 and iteration.n_iter == 12:
             results["in the callback"] = run.saved()
@@ -192,7 +212,7 @@ def share_a_basis(rank, folder):
 
     large, default = Run(n=150_000, history_size=None), Run(n=4000, method=None)
     large.step(), default.step()
-    results["budget"] = large.shapes_held()
+    results["large"] = large.saved()["optimizer"]["state"][0].get("qnopt")
     dist.barrier()
     dist.destroy_process_group()
     if rank == 0:
@@ -221,8 +241,9 @@ def test_three_ranks_share_a_basis_that_any_number_can_load(tmp_path):
     for name in ("in the callback", "between steps"):
         torch.testing.assert_close(Run(results[name]).step(), results["host"][1])
 
-    ((rows, width),) = results["budget"]
-    assert width == 50_000 and rows > 1.5 * 2 * default_memory(150_000)
+    (budget, loss), (_, loss_alone) = results["enlarged"], enlarged_basis()
+    assert budget > 32 and loss == pytest.approx(loss_alone, rel=0.5)
+    assert results["large"][1]["state"]["curvature.memory"] > 1.5 * default_memory(150_000)
     unbroken = Run(n=4000, method=None)
     unbroken.step()
     torch.testing.assert_close(Run(results["default"], n=4000).step(), unbroken.step())
