@@ -36,7 +36,8 @@ _OPERATORS: dict[Any, Callable[..., Any]] = {
 def pieces(problem: Problem, x: np.ndarray) -> list[np.ndarray]:
     """The parameters as matrices and vectors. Flattened and joined, they are x again."""
     size = problem.network.size
-    return problem.network.split(x[:size]) + [x[size:]] * bool(problem.equation.unknowns)
+    layers = problem.network.split(x[:size])
+    return [*layers, x[size:]] if problem.equation.unknowns else layers
 
 
 def build_loss(

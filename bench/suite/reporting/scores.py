@@ -19,7 +19,7 @@ def differences(logs: np.ndarray) -> np.ndarray:
     counted = ~np.isnan(logs)
     shares = counted / np.maximum(counted.sum(axis=1, keepdims=True), 1)
     filled = np.where(counted, logs, 0)
-    over_case_mean = counted * (filled - (shares * filled).sum(axis=1, keepdims=True))
+    over_case_mean = np.where(counted, logs - (shares * filled).sum(axis=1, keepdims=True), 0)
     normal_matrix = np.diag(counted.sum(axis=0)) - shares.T @ counted
     # Adding a constant to all scores changes nothing, so one singular value is only rounding.
     scores = np.linalg.lstsq(normal_matrix, over_case_mean.sum(axis=0), rcond=1e-10)[0]

@@ -10,7 +10,7 @@ import pickle
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from queue import SimpleQueue
 from tempfile import TemporaryDirectory
@@ -42,8 +42,7 @@ class Worker:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self._process: subprocess.Popen[bytes] | None = None
-        self._scratch = TemporaryDirectory(prefix="qnopt-", ignore_cleanup_errors=True)
-        self._stacks = Path(self._scratch.name, "stacks")  # Where a crash or a hang took place.
+        self._cleanup = ExitStack()
 
     def run(self, job: Job) -> Record:
         process = self._process = self._process or self._start()
@@ -59,9 +58,9 @@ class Worker:
                 failure = {"outcome": "timeout", "message": "Killed, as a call did not return."}
             else:
                 failure = {"outcome": "error", "message": describe_exit(process.wait())}
-            self.close()
             if "outcome" not in fields:  # Otherwise the run itself was over, and it stands.
                 fields |= failure | {"traceback": self._stacks.read_text("utf-8") or None}
+            self.close()
         return Record(job.settings, hardware=machine.hardware(), **fields)
 
     def close(self) -> None:
@@ -69,13 +68,16 @@ class Worker:
         if process:
             with suppress(OSError), process:
                 process.kill()
+        self._cleanup.close()
 
     def _start(self) -> subprocess.Popen[bytes]:
         environment = dict.fromkeys(_THREAD_LIMITS, str(self.threads)) | {
             "JAX_ENABLE_X64": "1",
             "PYTHONPATH": os.pathsep.join(sys.path),
         }
-        self._stacks.write_bytes(b"")
+        scratch = self._cleanup.enter_context(TemporaryDirectory(prefix="qnopt-"))
+        self._stacks = Path(scratch, "stacks")  # The process writes there if it crashes or hangs.
+        self._stacks.touch()
         return subprocess.Popen(
             [sys.executable, "-P", "-c", _PROGRAM, self._stacks],
             stdin=subprocess.PIPE,
