@@ -16,13 +16,35 @@ RANDOM_GRADIENT_CHANGE = 0.02
 
 
 class ClosureObjective(Objective):
-    """Evaluates on every rank. While `replay` is set, evaluations are read from it and added."""
+    """Evaluates on every rank. While `replay` is set, the points in it cost nothing."""
 
     def __init__(self, replica: Replica) -> None:
         super().__init__(partial(replica.ranks.everywhere, replica, "evaluate"))
         self._replica, self.x_precision = replica, replica.parameters.precision
         self.calls: dict[float, int] = {}  # The latest closure call that gave each loss.
+        self.is_random = False  # As far as is known.
         self.replay: CutShort | None = None
+        self._since_replay: list[Point] = []
+
+    def end_replay(self, keep: bool) -> None:
+        """`keep` adds the new points to it, for an iteration that was cut short again."""
+        if keep and self.replay is not None:
+            for point in self._since_replay:
+                self.replay.add(point, self.calls[point.f])
+        self.replay, self._since_replay = None, []
+
+    def repeats(self, point: Point) -> bool:
+        is_same = super().repeats(point)
+        self.is_random |= not is_same
+        return is_same
+
+    def test_for_randomness(self, point: Point) -> None:
+        """Unlike `repeats`, it allows for rounding, as nothing else suggests randomness yet."""
+        again = self._evaluate(point.x)
+        self.is_random = not (
+            isclose(again.f, point.f, rel_tol=sqrt(self.precision))
+            and norm(again.g - point.g) <= RANDOM_GRADIENT_CHANGE * point.gradient_norm
+        )
 
     def _evaluate(self, x: Vector) -> Point:
         replay = self.replay
@@ -31,18 +53,7 @@ class ClosureObjective(Objective):
             return point
         point = super()._evaluate(x)
         self.precision = max(self.precision, self._replica.precision)
-        self.calls[point.f] = call = self._replica.counters["func_evals"]
+        self.calls[point.f] = self._replica.counters["func_evals"]
         if replay is not None:
-            replay.add(point, call)
+            self._since_replay.append(point)
         return point
-
-    def is_random(self, point: Point, with_gradient: bool = True) -> bool:
-        """Whether a second call at the same weights differs by more than rounding."""
-        again = super()._evaluate(point.x)
-        return not (
-            isclose(again.f, point.f, rel_tol=sqrt(self.precision))
-            and (
-                not with_gradient
-                or norm(again.g - point.g) <= RANDOM_GRADIENT_CHANGE * point.gradient_norm
-            )
-        )

@@ -27,10 +27,7 @@ from qnopt.torch.stepping import RANDOM_CLOSURE, Descent
 from qnopt.torch.storage import Device, first_store, placed, rows_on
 
 _ADVICE = {
-    Reason.WRONG_GRADIENT: (
-        " The closure must call zero_grad and backward, and clip nothing. If it does, the cause is"
-        " probably rounding, and float64 will go further."
-    ),
+    Reason.WRONG_GRADIENT: " The closure must call zero_grad and backward, and clip nothing.",
     Reason.NOT_FINITE: " The weights are the last accepted ones.",
     Reason.UNBOUNDED: "",
 }

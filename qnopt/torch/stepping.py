@@ -1,13 +1,11 @@
 """One call of `step` on the leading rank: the solver, driven from where the last call ended."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from math import inf
 
 import numpy as np
 
-from qnopt.driver.budget import BudgetSpent
 from qnopt.driver.loop import Driver
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linesearch.searches import Search
@@ -76,14 +74,14 @@ class Descent:
         stop = self._begin(solver)
         if stop and not solver.state.point.finite:
             return stop
-        is_random = self._is_random(solver.state)
+        self._repeat_first_call(solver.state)
         last = solver.state.nit + options.iterations
         stop = stop or carryover.verdict
         if stop is None and options.max_eval is not None and options.iterations >= 1:
             stop = self._first_iteration()
             stop = solver.resume(self._state) if stop.reason is Reason.MAXITER else stop
         stop = self._reworded(stop or self._drive(solver, last))
-        if is_random:
+        if self._objective.is_random:
             is_judgement = stop.success or stop.reason in _VERDICTS
             return Stop(Reason.STALLED if is_judgement else stop.reason, RANDOM_CLOSURE)
         return stop
@@ -98,21 +96,21 @@ class Descent:
         carryover, x = self._carryover, self._replica.accepted
         old = carryover.state
         stop = solver.start(x) if old is None else solver.carry_over(old, x)
-        state = solver.state
-        if state.point.finite:
-            if old is None or _differ(old, state):
+        if solver.state.point.finite:
+            if old is None or _differ(old, solver.state):
                 carryover.note_new_objective()
             carryover.state = solver.state
         return stop
 
-    def _is_random(self, start: State) -> bool:
-        """Costs one call, in the optimizer's first step. The stationarity check looks again."""
+    def _repeat_first_call(self, start: State) -> None:
+        """To name a random closure at once. Later, the stationarity check does so if it runs."""
         options = self._options
-        if self._replica.counters["n_iter"] or options.max_eval == 1 or options.iterations < 1:
-            return False
+        has_room = (options.max_eval or inf) >= 2 and options.iterations >= 1
+        if self._replica.counters["n_iter"] or not has_room:
+            return
         if options.max_eval is None:
             self._max_eval += 1
-        return self._objective.is_random(start.point)
+        self._objective.test_for_randomness(start.point)
 
     def _first_iteration(self) -> Stop:
         """With its evaluations kept from step to step, so that `max_eval` cannot starve it."""
@@ -135,10 +133,8 @@ class Descent:
             stop = Driver(solver, [lambda _: self._accept(solver)]).run(last)
         finally:
             carryover.state = solver.state
+            self._objective.end_replay(keep=True)
         if stop.reason in _VERDICTS:
-            with suppress(BudgetSpent):
-                if self._objective.is_random(solver.state.point, with_gradient=False):
-                    stop = Stop(Reason.STALLED, RANDOM_CLOSURE)
             carryover.verdict, carryover.cut_short = stop, CutShort()
         return self._callback_stop or stop
 
@@ -146,7 +142,7 @@ class Descent:
         """After each iteration: apply the limits that waited for one, and call back."""
         state, objective, replica = solver.state, self._objective, self._replica
         self._carryover.note_iteration(state)
-        objective.replay = None
+        objective.end_replay(keep=False)
         objective.budget.limit(self._max_eval, self._options.seconds)
         point = state.point
         details = point.f, state.gradient_norm, state.last_step.length, objective.calls[point.f]
