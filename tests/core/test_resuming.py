@@ -39,6 +39,24 @@ def test_a_resumed_run_equals_the_unbroken_one(method, given, tmp_path):
     assert_same_run(resumed, solve(method=method, maxiter=90, **given))
 
 
+@pytest.mark.parametrize("seed", [3, 4, 7])
+def test_a_resume_remembers_that_x_is_rounded(seed, tmp_path):
+    """The loss is float64, so the run learns only late that x's float32 limits it."""
+    random = np.random.default_rng(seed)
+    matrix, target = random.normal(size=(9, 5)), random.normal(size=9)
+
+    def fit(x):
+        outputs = np.tanh(matrix @ x.astype(np.float32))
+        residuals = outputs - 2 * target
+        return residuals @ residuals, 2 * (residuals * (1 - outputs**2)) @ matrix
+
+    given = {"fun": fit, "jac": True, "n": 5, "x_precision": np.finfo(np.float32).eps}
+    unbroken = solve(**given)
+    for maxiter in [*range(0, unbroken.nit, 2), None]:
+        resumed = solve(**given, checkpoint=tmp_path / "run", maxiter=maxiter)
+    assert_same_run(resumed, unbroken)
+
+
 @pytest.mark.parametrize("n", [4, 130])
 def test_a_state_continues_a_run_and_can_be_used_again(method, n):
     first = solve(n, method=method, maxiter=10)

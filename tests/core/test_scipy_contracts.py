@@ -52,3 +52,13 @@ def test_a_count_that_is_not_whole_is_refused_by_name(name, value):
 def test_tol_gives_way_to_a_named_tolerance():
     assert solve(tol=1e9).nit == 0
     assert solve(tol=1e9, options={"GTOL": 1e-6}).fun < 1e-10
+
+
+@pytest.mark.parametrize("jac", [None, "3-point", "cs"])
+@pytest.mark.parametrize("workers", [None, map])
+def test_nfev_counts_the_calls_that_were_made(workers, jac, recorded):
+    for maxfun in range(1, 60, 3):
+        function = recorded(rosen)
+        options = {"workers": workers, "maxfun": maxfun}
+        result = qnopt.minimize(function, np.zeros(10), jac=jac, options=options)
+        assert result.nfev == len(function.points) <= maxfun
