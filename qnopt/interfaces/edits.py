@@ -21,6 +21,7 @@ SHIFT_IN_ULPS = 4
 NEIGHBOURS = 4  # Each is one sample of the rounding error, and may be small by chance.
 MARGIN = 30  # A normal sample exceeds this many times the largest of four once in a million.
 AGREEING_DIGITS = 0.4  # The least share of its digits that an unedited loss keeps.
+TRUNCATION = 1e-3  # Of a differenced gradient, whose steps may differ from the saved one's.
 
 
 def find_edit(
@@ -36,6 +37,9 @@ def find_edit(
     if not isclose(now.f, saved.f, rel_tol=precision**AGREEING_DIGITS, abs_tol=floor):
         return loss_edit
     rounding = precision * np.array([abs(saved.f), saved.gradient_norm])
+    if objective.approximate and changes[1] > 0:
+        along_change = objective.slope_error(now, (now.g - saved.g) / changes[1])
+        rounding[1] = max(along_change, TRUNCATION * saved.gradient_norm)
     for neighbour in _neighbours(objective, box, now.x, x0):
         if neighbour.finite:
             rounding = np.maximum(rounding, _changes(now, neighbour))

@@ -75,6 +75,20 @@ def test_sums_in_another_order_are_no_edit(path, dtype, has_jac, maxiter):
     assert_array_equal(second.history.loss[: first.nit], first.history.loss)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_the_noise_in_a_differenced_gradient_is_no_edit(path, seed):
+    random, t = np.random.default_rng(seed), np.linspace(0, 1, 200)
+    y = 2 * np.exp(-3 * t) + 0.5 + 0.05 * random.normal(size=200)
+
+    def loss(p):
+        return 1e7 + np.sum((p[0] * np.exp(-p[1] * t) + p[2] - y) ** 2)
+
+    x0 = random.uniform(0.5, 2, 3)
+    for maxiter in 0, 4, 12, None, None:
+        result = solve(path, loss, None, x0, maxiter=maxiter)
+    assert result.success and result.fun == pytest.approx(solve(None, loss, None, x0).fun, abs=1e-6)
+
+
 def test_the_check_is_outside_the_budget(path):
     first = solve(path, jac=None, maxiter=3)
     again = solve(path, jac=None, maxfun=2)

@@ -113,7 +113,8 @@ def test_ctrl_c_in_the_middle_of_a_fold(tmp_path, monkeypatch, request):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(packed, "fold", interrupted)
         solve(130, checkpoint=tmp_path / "run")
-    assert_same_run(solve(130, checkpoint=tmp_path / "run", maxiter=99), solve(130, maxiter=99))
+    later = {"maxiter": qnopt.load_state(tmp_path / "run").nit + 40}
+    assert_same_run(solve(130, checkpoint=tmp_path / "run", **later), solve(130, **later))
 
 
 KILLED = """
