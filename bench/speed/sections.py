@@ -41,6 +41,17 @@ SECTIONS = {
     "torch-lbfgs": Section("L-BFGS through PyTorch", "torch_lbfgs"),
     "torch-training": Section("Training in PyTorch", "training", "measure_torch"),
     "jax-training": Section("Training in JAX", "training", "measure_jax"),
+    "wide": Section("Wide networks in PyTorch", "wide_networks", environment=_KEEP_FREED_MEMORY),
+    "wide-million": Section(
+        "Networks of a million weights", "wide_networks", "measure_million", _KEEP_FREED_MEMORY
+    ),
+    "widths": Section("The default store at each width", "subspace", "measure_widths"),
+    "cheap": Section("Large, cheap objectives", "subspace", "measure_cheap"),
+    "cheap-million": Section(
+        "Cheap objectives of a million variables", "subspace", "measure_cheap_million"
+    ),
+    "subspace": Section("Subspace iterations", "subspace", "measure_iteration"),
+    "headline": Section("The rogue-wave paper's network", "subspace", "measure_headline"),
     "cutest": Section("Evaluations on CUTEst", "evaluations", "measure_cutest"),
     "cutest-more": Section("Evaluations on more of CUTEst", "evaluations", "measure_more_cutest"),
     "cutest-constrained": Section(

@@ -127,7 +127,7 @@ def measure_headline(quick: bool) -> Iterator[Row]:
 
     def seconds_to_goal(method: str | None) -> float:
         def watch(row: dict[str, float]) -> None:
-            if row["error"] <= goal:
+            if max(row["error u"], row["error v"]) <= goal:
                 raise TimeoutError(row["seconds"])
 
         try:

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from bench.speed.rows import Row
 from bench.speed.races import Trace
+from bench.speed.rows import Row
 from qnopt.torch import QuasiNewton
 
 Loss = Callable[[], Tensor]

@@ -219,8 +219,9 @@ import sys, numpy as np, qnopt
 for n in 150, 1000, 30_000:
     for method in None, "l-bfgs":
         a = np.linspace(1, 300, n)
-        given = {"jac": True, "method": method, "bounds": [(0.5, 3), (-1, 3)] * (n // 2)}
-        qnopt.minimize(lambda x: (a @ x**2, 2 * a * x), np.ones(n), **given, options={"maxiter": 99})
+        given = {"method": method, "bounds": [(0.5, 3), (-1, 3)] * (n // 2)}
+        given |= {"jac": True, "options": {"maxiter": 99}}
+        qnopt.minimize(lambda x: (a @ x**2, 2 * a * x), np.ones(n), **given)
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
