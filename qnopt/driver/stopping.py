@@ -20,6 +20,7 @@ class Reason(StrEnum):
     MAXFUN = "maxfun"
     MAXTIME = "maxtime"
     STALLED = "stalled"
+    INFEASIBLE = "infeasible"
     UNBOUNDED = "unbounded"
     WRONG_GRADIENT = "wrong-gradient"
     NOT_FINITE = "not-finite"
@@ -32,6 +33,7 @@ _STATUS = {
     Reason.MAXFUN: 1,
     Reason.MAXTIME: 1,
     Reason.STALLED: 2,
+    Reason.INFEASIBLE: 2,
     Reason.UNBOUNDED: 2,
     Reason.WRONG_GRADIENT: 2,
     Reason.NOT_FINITE: 3,

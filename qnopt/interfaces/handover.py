@@ -1,6 +1,5 @@
 """Methods that are not qnopt's go to SciPy."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any
@@ -8,10 +7,12 @@ from typing import Any
 from scipy.optimize import minimize as scipy_minimize
 from scipy.optimize import show_options
 
+from qnopt.interfaces.functions import parameter_names
 from qnopt.interfaces.options import Options
 from qnopt.quasi_newton.methods import METHODS
 
-_OWN_METHODS = {*METHODS, "l-bfgs-b"}
+SQP_NAMES = "sqp", "slsqp"
+_OWN_METHODS = {*METHODS, "l-bfgs-b", *SQP_NAMES}
 _SCIPY_OPTIONS = {
     *("gtol", "norm", "ftol", "xrtol", "maxiter", "maxfun", "c1", "c2", "maxls", "maxcor"),
     *("hess_inv0", "eps", "finite_diff_rel_step", "workers", "disp", "iprint", "return_all"),
@@ -57,4 +58,4 @@ def _takes(method: Any, option: str) -> bool:
 
     if isinstance(method, ScipyMethod):
         return True
-    return callable(method) and option in inspect.signature(method).parameters
+    return callable(method) and option in parameter_names(method)

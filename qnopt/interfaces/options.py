@@ -11,8 +11,10 @@ from typing import Any
 from scipy.optimize import OptimizeWarning
 
 from qnopt import checks
+from qnopt.driver.stopping import Tolerances
 from qnopt.linesearch.searches import KINDS
 from qnopt.quasi_newton.state import State
+from qnopt.sqp.state import SqpState
 
 
 @dataclass
@@ -38,13 +40,17 @@ class Options:
     finite_diff_rel_step: Any = None
     workers: Any = None
     x_precision: float = 0.0
-    state: State | None = None
+    state: State | SqpState | None = None
     checkpoint: Any = None
     checkpoint_interval: float | None = None
     progress: bool = False
     disp: bool = False
     iprint: int = -1
     return_all: bool = False
+
+    @property
+    def tolerances(self) -> Tolerances:
+        return Tolerances(self.gtol, self.norm, self.ftol, self.xrtol, self.stop == "himmelblau")
 
 
 _NAMES = [field.name for field in fields(Options)]
@@ -92,6 +98,6 @@ def _checked(name: str, value: Any) -> Any:
         return checks.choice(title, value, _CHOICES[name])
     if name == "checkpoint" and not (isinstance(value, str | os.PathLike) and os.fspath(value)):
         raise ValueError(f"Option 'checkpoint' must be the path of a file, not {value!r}.")
-    if name == "state" and not isinstance(value, State):
+    if name == "state" and not isinstance(value, State | SqpState):
         raise ValueError(f"Option 'state' must be an earlier result.state, not {type(value)}.")
     return value

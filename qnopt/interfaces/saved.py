@@ -22,6 +22,7 @@ from qnopt.quasi_newton.methods import METHODS, Method
 from qnopt.quasi_newton.solver import QuasiNewtonSolver
 from qnopt.quasi_newton.state import State
 from qnopt.quasi_newton.stores import store_suits
+from qnopt.sqp.state import SqpState
 
 _FOR_ANY_STORE = "ssbroyden-cubic", *METHODS  # In order of preference.
 
@@ -127,7 +128,8 @@ class Saved:
 
 def _read(path: str | os.PathLike[str]) -> Checkpoint:
     stored = Checkpoint.read(real_path(path))
-    return stored._replace(state=State.from_arrays(stored.state))
+    kind = SqpState if stored.method == "sqp" else State
+    return stored._replace(state=kind.from_arrays(stored.state))
 
 
 def _suits(method: Method, state: Any) -> bool:
@@ -137,6 +139,8 @@ def _suits(method: Method, state: Any) -> bool:
 def _check_given(state: Any, solver: Resumable, n: int) -> None:
     if len(state.point.x) != n:
         raise ValueError(f"The state has {len(state.point.x)} variables, but x0 has {n}.")
+    if isinstance(solver, QuasiNewtonSolver) == isinstance(state, SqpState):
+        raise ValueError("A state of method 'sqp' serves that method alone, and it takes no other.")
     if isinstance(solver, QuasiNewtonSolver) and not _suits(solver.settings.method, state):
         raise ValueError(
             f"Method {solver.settings.method.name!r} cannot use this state: L-BFGS and "

@@ -5,6 +5,7 @@ from typing import Any
 from scipy.optimize import OptimizeResult
 
 from qnopt.interfaces.functions import Function
+from qnopt.interfaces.handover import SQP_NAMES
 from qnopt.interfaces.minimize import minimize
 from qnopt.interfaces.options import read_options
 from qnopt.quasi_newton.methods import Method, choose_method
@@ -14,7 +15,8 @@ _ARGUMENTS = ("args", "jac", "hess", "hessp", "bounds", "constraints", "tol", "c
 
 class ScipyMethod:
     def __init__(self, name: str | Method | None, presets: dict[str, Any]) -> None:
-        choose_method(name, 1)
+        if str(name).lower() not in SQP_NAMES:
+            choose_method(name, 1)
         read_options({key: value for key, value in presets.items() if key not in _ARGUMENTS})
         self._name, self._presets = name, presets
 

@@ -53,7 +53,6 @@ def test_any_scalar_is_a_value(wrap):
         ({"jac": lambda x: x[:2]}, "3 real entries"),
         ({"jac": "4-point"}, "3-point"),
         ({"method": "ssbroiden"}, "Did you mean 'ssbroyden'"),
-        ({"constraints": {"type": "eq", "fun": sum}}, "SLSQP"),
         ({"bounds": [(0, 1)] * 2}, "number of bounds"),
         ({"bounds": [(1, 0)] * 3}, "upper bound"),
         ({"bounds": [(np.nan, 0)] * 3}, "NaN"),

@@ -1,0 +1,98 @@
+"""General constraints as the solver sees them: lower ≤ c(x) ≤ upper, one row each."""
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from math import sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from qnopt.linalg.arrays import EPS, Matrix, Vector
+from qnopt.objective.box import Box
+from qnopt.objective.quotients import Quotients
+
+_LEAST_SHARE = 0.01  # Of a row's terms, for one variable's. Its difference then keeps six digits.
+
+
+class Block(NamedTuple):
+    """The rows of one of the caller's constraints."""
+
+    values: Callable[[Vector], Vector]
+    jacobian: Callable[[Vector], Matrix] | str  # Or the scheme of its differences.
+    lower: Vector
+    upper: Vector
+    precision: float = EPS
+    absolute_step: Vector | None = None
+    relative_step: Vector | None = None
+
+
+class Constraints:
+    def __init__(self, blocks: Sequence[Block], box: Box) -> None:
+        self.blocks, self._box = blocks, box
+        ends = np.cumsum([0, *(len(block.lower) for block in blocks)]).tolist()
+        self.rows = [slice(*pair) for pair in pairwise(ends)]
+        self.lower = np.concatenate([[], *(block.lower for block in blocks)])
+        self.upper = np.concatenate([[], *(block.upper for block in blocks)])
+        self.limits = np.array([self.lower, self.upper])
+        self.precision = max((block.precision for block in blocks), default=EPS)
+        self.approximate = any(block.jacobian in ("2-point", "3-point") for block in blocks)
+
+    def values(self, x: Vector) -> Vector:
+        c = np.empty(len(self.lower))
+        for block, rows in zip(self.blocks, self.rows, strict=True):
+            c[rows] = block.values(x)
+        return c
+
+    def jacobian(self, x: Vector, c: Vector, nearby: Matrix | None, is_central: bool) -> Matrix:
+        """`nearby` is a Jacobian from close to x, from which differences take their steps."""
+        J = np.empty((len(c), len(x)))
+        for block, rows in zip(self.blocks, self.rows, strict=True):
+            if callable(block.jacobian):
+                J[rows] = block.jacobian(x)
+                continue
+            guess = self._differences(block, x, c[rows]) if nearby is None else nearby[rows]
+            J[rows] = self._differences(block, x, c[rows], guess, is_central)
+        return J
+
+    def excess(self, c: Vector) -> Vector:
+        """How far each value lies above its upper limit, or (negative) below its lower one."""
+        return c - np.minimum(np.maximum(c, self.lower), self.upper)
+
+    def name(self, row: int) -> str:
+        index, rows = next((i, rows) for i, rows in enumerate(self.rows) if row < rows.stop)
+        entry = f"entry {row - rows.start} of " if rows.stop - rows.start > 1 else ""
+        return f"{entry}constraint {index}"
+
+    def _differences(
+        self,
+        block: Block,
+        x: Vector,
+        c: Vector,
+        nearby: Matrix | None = None,
+        is_central: bool = False,
+    ) -> Matrix:
+        sizes = (
+            np.where(x == 0, 1.0, np.abs(x)) if nearby is None else difference_sizes(x, c, nearby)
+        )
+        steps = sqrt(block.precision) * sizes
+        if block.absolute_step is not None:
+            steps = np.maximum(block.absolute_step, 4 * EPS * np.abs(x))
+        elif block.relative_step is not None:
+            steps = block.relative_step * sizes
+        quotients = Quotients(lambda points, _: map(block.values, points), x, c, self._box)
+        J, chosen = np.zeros((len(c), len(x))), np.flatnonzero(self._box.lower < self._box.upper)
+        if block.jacobian == "cs":
+            J[:, chosen] = quotients.complex_step(chosen, EPS * sizes[chosen])
+        elif is_central or block.jacobian == "3-point":
+            J[:, chosen] = quotients.central(chosen, steps[chosen])[0]
+        else:
+            J[:, chosen] = quotients.forward(chosen, steps[chosen])
+        return J
+
+
+def difference_sizes(x: Vector, values: Vector | float, J: Matrix) -> Vector:
+    """|x|, but for a variable near zero the distance over which it changes some row visibly."""
+    magnitudes, slopes = np.abs(x), np.abs(J)
+    terms = (np.abs(values) + slopes @ magnitudes)[:, None]
+    distances = np.divide(terms, slopes, out=np.full(J.shape, np.inf), where=slopes * terms > 0)
+    return np.maximum(magnitudes, (_LEAST_SHARE * distances).min(axis=0, initial=1.0))

@@ -1,0 +1,190 @@
+"""Quasi-Newton SQP (Nocedal and Wright, Numerical Optimization, algorithm 18.3)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+
+from qnopt.driver.budget import BudgetSpent
+from qnopt.driver.stopping import Reason, Stop, Tolerances
+from qnopt.linalg.arrays import Vector
+from qnopt.linalg.vectors import dot
+from qnopt.objective.box import Box
+from qnopt.objective.point import Point
+from qnopt.objective.scales import Scales
+from qnopt.quasi_newton.stores import InverseHessian
+from qnopt.sqp import transitions
+from qnopt.sqp.optimality import Optimality
+from qnopt.sqp.problem import Problem
+from qnopt.sqp.projection import ProjectedModel
+from qnopt.sqp.recovery import PENALTY, check_stationarity, restore_feasibility
+from qnopt.sqp.search import Plan, acceptable_trials
+from qnopt.sqp.state import SqpState
+from qnopt.sqp.subproblem import DenseModel, Model, Subproblem
+
+MOST_DENSE = 100  # Variables. An exact subproblem costs n³, which pays above this...
+VARIABLES_PER_ROW = 4  # ...only with a row for every few variables.
+MULTIPLIER_MARGIN = 1.5  # The ℓ₁ penalty gives descent once its weights exceed the multipliers.
+PATIENCE = 8  # Idle iterations before a recovery.
+_LEAST_SOFTNESS = 1e-12  # A violation, in the rows' units, that rounding may cause.
+_FARTHEST = 1e20  # In the variables' units.
+
+
+class SqpSettings(NamedTuple):
+    first_store: Callable[[], InverseHessian]  # The identity, unless `has_first_matrix`.
+    tolerances: Tolerances = Tolerances()
+    has_first_matrix: bool = False
+    c1: float = 1e-4
+    max_trials: int = 40
+
+
+class SqpSolver:
+    """A `qnopt.driver.solver.Solver`."""
+
+    state: SqpState
+    box: Box | None
+
+    def __init__(self, problem: Problem, settings: SqpSettings) -> None:
+        self.problem, self.settings = problem, settings
+        self.objective, self.box = problem.objective, problem.box
+
+    def start(self, x: Vector) -> Stop | None:
+        x, store, spent = self.problem.box.clip(x), self.settings.first_store(), None
+        try:
+            point, scales = self.objective.measured(x, Scales(x))
+        except BudgetSpent as error:  # It ran out while differencing, but the value is known.
+            point, scales, spent = self.objective(x, ceiling=-inf), Scales(x), error.stop
+        state = transitions.first_state(self.problem, point, scales, store)
+        if not self.settings.has_first_matrix:
+            state = state._replace(inverse_hessian=store.restarted(state.diagonal), is_initial=True)
+        stop = self.resume(state)
+        return spent or stop
+
+    def carry_over(self, state: SqpState, x: Vector) -> Stop | None:
+        """Go on from x with the H of `state`, on a problem that may have changed."""
+        stop = self.start(x)
+        self.state = self.state._replace(
+            inverse_hessian=state.inverse_hessian,
+            diagonal=state.diagonal,
+            is_initial=state.is_initial,
+        )
+        return stop
+
+    def relocated(self, state: SqpState, point: Point) -> SqpState:
+        """A stored state, once the constraints have proved to be those that it was made with."""
+        c = self.problem.constraints.values(point.x)
+        if c.shape == state.c.shape and np.allclose(
+            state.limits, self.problem.constraints.limits, rtol=1e-12, atol=0
+        ):
+            J = self.problem.constraints.jacobian(point.x, c, state.J, state.scales.is_central)
+            sizes = np.maximum(np.abs(point.x), state.ranges.units)
+            changes = np.abs(c - state.c) + np.abs(J - state.J) @ sizes / 1000
+            if (
+                changes <= self.problem.constraints.precision**0.4 * (np.abs(J) @ sizes + np.abs(c))
+            ).all():
+                return state
+        raise ValueError(
+            "The checkpoint belongs to other constraints. It is unchanged. Give another path to "
+            "start afresh, or pass qnopt.load_state(path) as the 'state' option to go on from it."
+        )
+
+    def resume(self, state: SqpState) -> Stop | None:
+        self.state = state
+        if what := self.problem.what_is_not_finite(state.point, state.c, state.J):
+            return Stop(Reason.NOT_FINITE, f"{what} is not finite at the starting point.")
+        return None
+
+    def step(self) -> Stop | None:
+        problem, state, settings = self.problem, self.state, self.settings
+        here = Optimality(problem, state)
+        if (plan := self._plan(here)) is None:
+            return (
+                self._recover(here)
+                if state.is_initial
+                else self._commit(transitions.restarted(problem, state))
+            )
+        stop = self._converged(here, plan) if here.is_feasible else None
+        if (state.progress.owes_step or not stop) and state.progress.idle < PATIENCE:
+            for trial in acceptable_trials(
+                problem, state, here, plan, settings.c1, settings.max_trials
+            ):
+                if advanced := transitions.advanced(problem, state, here, plan, trial):
+                    return self._commit(advanced)
+        self.state = state._replace(multipliers=plan.solution.multipliers)
+        return self._recover(here, stop)
+
+    def _plan(self, here: Optimality) -> Plan | None:
+        """Solve the subproblem. If its rows are inconsistent, put a price on their violation."""
+        state, constraints, box = self.state, self.problem.constraints, self.problem.box
+        x, (m, n) = state.point.x, state.J.shape
+        model: Model
+        if n <= max(MOST_DENSE, VARIABLES_PER_ROW * m):
+            model = DenseModel(state.inverse_hessian, n)
+        else:
+            model = ProjectedModel(state.inverse_hessian, state.diagonal, state.multipliers)
+        limits = constraints.lower - state.c, constraints.upper - state.c
+        program = Subproblem(state.point.g, state.J, *limits, box.lower - x, box.upper - x)
+        if solution := model.solve(program):
+            prices = MULTIPLIER_MARGIN * np.abs(solution.multipliers)
+            return Plan(model, program, solution, lambda excess: float(prices @ np.abs(excess)))
+
+        # This quadratic penalty touches the exact one, price·‖weights·excess‖, from above.
+        price, weights = PENALTY * here.loss_unit, here.weights
+        violation = max(here.violation, _LEAST_SOFTNESS)
+        program = program._replace(softness=violation / price / np.where(weights, weights, 1) ** 2)
+        if solution := model.solve(program):
+            return Plan(
+                model, program, solution, lambda e: price * float(np.linalg.norm(weights * e))
+            )
+        return None
+
+    def _converged(self, here: Optimality, plan: Plan) -> Stop | None:
+        state, (d, multipliers, *_), tolerances = (
+            self.state,
+            plan.solution,
+            self.settings.tolerances,
+        )
+        f, ranges = state.point.f, state.ranges
+        if (
+            f == ranges.lowest < ranges.highest
+            and (ranges.travelled > _FARTHEST * ranges.units).any()
+        ):
+            return Stop(Reason.UNBOUNDED, f"The descent has no end: the loss is {f:.3g}.")
+        decrease = inf if state.is_initial else abs(dot(state.point.g, d)) + here.gap(multipliers)
+        if tolerances.gtol is not None or tolerances.himmelblau:
+            r, reach = here.slopes(multipliers)
+            return tolerances.at_point(np.append(r * (reach > 0), here.gap(multipliers)))
+        if tolerances.ftol is not None:
+            # SLSQP's test is absolute. A loss that varies by less than 1 has it scaled to suit.
+            limit = tolerances.ftol * min(1.0, ranges.highest - ranges.lowest)
+            change = max(decrease, abs(state.previous[0] - state.point.f))
+            if change < limit and here.violations.sum() < tolerances.ftol:
+                message = f"Converged: the loss changes by {change:.3g} < ftol {tolerances.ftol:g}."
+                return Stop(Reason.FTOL, message)
+            if inf > decrease > tolerances.ftol:
+                return None
+        return here.converged() if here.is_stationary(multipliers, decrease) else None
+
+    def _recover(self, here: Optimality, stop: Stop | None = None) -> Stop | None:
+        """No step has been made: either the tests have given `stop`, or the search has failed."""
+        if self.problem.approximate and not self.state.scales.is_central:
+            return self._commit(transitions.refined(self.problem, self.state))
+        if stop is None:
+            recover = check_stationarity if here.is_feasible else restore_feasibility
+            self.state, stop = recover(self.problem, self.state, here)
+        return stop
+
+    def _commit(self, state: SqpState) -> Stop | None:
+        """Accept a state, and apply the caller's tests of a step if it ends at a feasible point."""
+        old, new, self.state, tolerances = (
+            self.state.point,
+            state.point,
+            state,
+            self.settings.tolerances,
+        )
+        if old.x is new.x or not (tolerances.xrtol or tolerances.himmelblau):
+            return None
+        stop = replace(tolerances, ftol=None).after_step(old.f, new.f, old.x, new.x)
+        return stop if Optimality(self.problem, state).is_feasible else None
