@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
+from scipy.linalg.blas import dgemv
 
 from qnopt.linalg.arrays import Indices, Matrix, Vector
 from qnopt.linalg.vectors import LONG, SHORT, add_multiple
@@ -17,8 +18,10 @@ from qnopt.linalg.vectors import LONG, SHORT, add_multiple
 WORK_FOR_NUMBA = 400_000_000
 _FIRST_ENTRIES = 2**18  # A buffer this small is allocated whole.
 _GROWTH = 4  # While rows move to a larger buffer, the two hold at most half of the limit.
-_BLOCK_ENTRIES = 2**16  # A block that stays in cache, and that BLAS keeps on the calling thread.
-_TRANSFORM_COLUMNS = 2048
+# A strip of rows stays in cache if it can. OpenBLAS threads a product from 460,800 entries.
+_STRIP_ENTRIES, _LEAST_STRIP = 2**16, 6
+_SERIAL_PRODUCT = 2**18  # OpenBLAS keeps a matrix product of this many terms on one thread.
+_NARROW_BLOCK, _WIDE_BLOCK = 128, 2048  # Columns.
 
 
 class Rows:
@@ -77,12 +80,12 @@ class Rows:
     def project(self, v: Vector) -> Vector:
         """rows @ v."""
         if self._is_small():
-            return self._buffer.take(self._slots(), axis=0).dot(v)
+            return self.matrix().dot(v)
         if self._uses_numba():
             from qnopt.linalg import kernels
 
             return kernels.project(self._buffer, self._slots(), v)
-        return self._products([v])[0]
+        return np.concatenate([_products(strip, v) for _, strip in self._strips()])
 
     def project_with_newest(self, v: Vector) -> Matrix:
         """rows @ v and rows @ rows[−1], in one pass."""
@@ -91,17 +94,23 @@ class Rows:
             from qnopt.linalg import kernels
 
             return kernels.project_two(self._buffer, self._slots(), v, newest)
-        return self._products([v, newest.astype(float)])
+        products, newest = np.empty((2, self._count)), np.asarray(newest, dtype=float)
+        for rows, strip in self._strips():
+            products[0, rows], products[1, rows] = _products(strip, v), _products(strip, newest)
+        return products
 
     def combine(self, weights: Vector, factor: float, v: Vector) -> Vector:
         """weights @ rows + factor·v."""
         if self._is_small():
-            return add_multiple(weights.dot(self._buffer.take(self._slots(), axis=0)), factor, v)
+            return add_multiple(weights.dot(self.matrix()), factor, v)
         if self._uses_numba():
             from qnopt.linalg import kernels
 
             return kernels.combine(self._buffer, self._slots(), weights, factor, v)
-        return self._add_combinations(weights[None], [factor * v])[0]
+        total = factor * v
+        for rows, strip in self._strips():
+            total = _plus_combination(total, weights[rows], strip)
+        return total
 
     def combine_several(self, weights: Matrix, v: Vector) -> list[Vector]:
         """weights[0] @ rows + v and weights[1] @ rows, in one pass."""
@@ -109,12 +118,18 @@ class Rows:
             from qnopt.linalg import kernels
 
             return kernels.combine_two(self._buffer, self._slots(), weights, v)
-        return self._add_combinations(weights, [v.copy(), np.zeros(self.n)])
+        first, second = v.copy(), np.zeros(self.n)
+        for rows, strip in self._strips():
+            first = _plus_combination(first, weights[0, rows], strip)
+            second = _plus_combination(second, weights[1, rows], strip)
+        return [first, second]
 
     def matrix(self) -> Any:
         """The rows, oldest first, as a view where that is possible."""
-        first, *rest = (self._buffer[segment] for segment in self.segments())
-        return np.concatenate([first, *rest]) if rest else first
+        buffer, first, end = self._buffer, self._first, self._first + self._count
+        if end <= self.limit:
+            return buffer[first:end]
+        return np.concatenate((buffer[first:], buffer[: end - self.limit]))
 
     def arrays(self) -> dict[str, Any]:
         """The place in the ring and the work are kept, because they decide how sums are rounded."""
@@ -129,7 +144,8 @@ class Rows:
 
     def _part(self, first: int, count: int) -> Self:
         part = object.__new__(type(self))
-        part.__dict__ = {**self.__dict__, "_first": first, "_count": count}
+        part.__dict__ = self.__dict__.copy()
+        part._first, part._count = first, count
         return part
 
     def _allocate(self, count: int) -> Any:
@@ -145,9 +161,11 @@ class Rows:
         self._buffer[slots] = matrix
 
     def _transform(self, weights: Matrix) -> None:
-        weights = weights.astype(self.dtype)
-        for start in range(0, self.n, _TRANSFORM_COLUMNS):
-            block = self._buffer[: self._count, start : start + _TRANSFORM_COLUMNS]
+        """Many rows are compressed seldom, and may wake BLAS's threads. Few rows should not."""
+        weights, width = weights.astype(self.dtype), _SERIAL_PRODUCT // weights.size
+        width = width if width >= _NARROW_BLOCK else _WIDE_BLOCK
+        for start in range(0, self.n, width):
+            block = self._buffer[: self._count, start : start + width]
             block[: len(weights)] = weights @ block
 
     def _is_small(self) -> bool:
@@ -157,34 +175,30 @@ class Rows:
         return self.n > LONG or self.work > WORK_FOR_NUMBA
 
     def _slots(self) -> Indices:
-        slots = np.arange(self._first, self._first + self._count)
-        return slots if self._first + self._count <= self.limit else slots % self.limit
+        return np.arange(self._first, self._first + self._count) % self.limit
 
-    def _blocks(self) -> Iterator[tuple[slice, slice, Matrix]]:
-        """Which rows, which columns, and their entries in float64."""
-        width = min(self.n, _BLOCK_ENTRIES // 8)
-        height, done = _BLOCK_ENTRIES // width, 0
+    def _strips(self) -> Iterator[tuple[slice, Matrix]]:
+        """A few rows at a time in float64, with their places among all the rows."""
+        height, done = max(_STRIP_ENTRIES // self.n, _LEAST_STRIP), 0
+        scratch = None if self.dtype == np.float64 else np.empty((height, self.n))
         for segment in self.segments():
             for top in range(segment.start, segment.stop, height):
                 strip = self._buffer[top : min(top + height, segment.stop)]
-                for left in range(0, self.n, width):
-                    columns = slice(left, left + width)
-                    block = np.asarray(strip[:, columns], dtype=float)
-                    yield slice(done, done + len(strip)), columns, block
+                if scratch is not None:
+                    scratch[: len(strip)] = strip
+                    strip = scratch[: len(strip)]
+                yield slice(done, done + len(strip)), strip
                 done += len(strip)
 
-    def _products(self, vectors: list[Vector]) -> Matrix:
-        products = np.zeros((len(vectors), self._count))
-        for rows, columns, block in self._blocks():
-            for product, v in zip(products, vectors, strict=True):
-                product[rows] += block @ v[columns]
-        return products
 
-    def _add_combinations(self, weights: Matrix, totals: list[Vector]) -> list[Vector]:
-        for rows, columns, block in self._blocks():
-            for row_weights, total in zip(weights, totals, strict=True):
-                total[columns] += row_weights[rows] @ block
-        return totals
+def _products(strip: Matrix, v: Vector) -> Vector:
+    """strip @ v. NumPy would hand a single row to a routine that starts threads."""
+    return dgemv(1.0, strip.T, v, trans=1)
+
+
+def _plus_combination(total: Vector, weights: Vector, strip: Matrix) -> Vector:
+    """total + weights @ strip, written over total."""
+    return dgemv(1.0, strip.T, weights, 1.0, total, overwrite_y=True)
 
 
 MakeRows = Callable[[int, int, DTypeLike], Rows]  # From n, the limit and the type.

@@ -22,8 +22,9 @@ from qnopt.linalg import packed
 from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.linalg.rows import MakeRows, Rows, restore_rows
 from qnopt.linalg.vectors import add_multiple, dot, norm
-from qnopt.quasi_newton.stores.base import Arrays, Broyden, Pair, broyden_terms
+from qnopt.quasi_newton.stores.base import Arrays, Broyden, Dense, Pair, broyden_terms
 from qnopt.quasi_newton.stores.compression import compression
+from qnopt.quasi_newton.stores.square import Square
 from qnopt.quasi_newton.stores.staleness import Staleness, restore_staleness, staleness_arrays
 from qnopt.quasi_newton.stores.triangle import Triangle
 from qnopt.quasi_newton.updates import UpdateRule
@@ -76,13 +77,7 @@ class Subspace(Broyden):
     def _lay_out(self, reduced: Matrix, gamma: float, overlaps: Vector, image: Matrix) -> None:
         """Set the short arrays, with room for every row to come."""
         k, limit = len(reduced), self.rows.limit
-        # M is bordered by γ beforehand, so that appending a row does not change it.
-        base = np.full(limit, gamma)
-        if k:
-            base = np.zeros(packed.size(limit))
-            base[packed.diagonal_indices(limit)] = gamma
-            base[: packed.size(k)] = packed.pack(reduced)
-        self._reduced, self._gamma = Triangle(limit, base), gamma
+        self._reduced, self._gamma = _bordered(reduced, gamma, limit), gamma
         self._overlaps, short = np.zeros(packed.size(limit)), np.zeros((2, limit))
         self._overlaps[: len(overlaps)], short[:, :k] = overlaps, image  # ZZᵀ − I, packed.
         self._gradient = _Image(self._gradient.v, *short)
@@ -232,8 +227,8 @@ class Subspace(Broyden):
         store.rows, store._budget = rows, int(arrays["budget"])
         store._lay_out(np.empty((0, 0)), float(arrays["gamma"]), overlaps, np.empty((2, 0)))
         store._gradient = _Image(*(np.array(arrays[f"gradient_{name}"]) for name in _Image._fields))
-        names = store._reduced.arrays()
-        store._reduced = Triangle.from_arrays({name: arrays[f"reduced_{name}"] for name in names})
+        reduced = {name: arrays[f"reduced_{name}"] for name in store._reduced.arrays()}
+        store._reduced = store._reduced.from_arrays(reduced)
         store.staleness = restore_staleness(arrays) or Staleness()
         return store
 
@@ -250,6 +245,16 @@ class Subspace(Broyden):
         if len(units):
             matrix *= np.outer(units, units)
         return (matrix + matrix.T) / 2
+
+
+def _bordered(reduced: Matrix, gamma: float, size: int) -> Dense:
+    """M with γ for each row to come, so that appending a row does not change it."""
+    k, diagonal = len(reduced), np.full(size, gamma)
+    if not k and size > Square.LARGEST:
+        return Triangle(size, diagonal)
+    matrix = np.diag(diagonal)
+    matrix[:k, :k] = reduced
+    return Square(matrix.T) if size <= Square.LARGEST else Triangle.from_matrix(matrix)
 
 
 def _row_type(n: int, limit: int) -> type[np.floating]:
