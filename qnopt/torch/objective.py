@@ -1,7 +1,7 @@
 """The closure, as the solver's objective."""
 
 from functools import partial
-from math import isclose, sqrt
+from math import isclose
 
 from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import norm
@@ -10,8 +10,9 @@ from qnopt.objective.point import Point
 from qnopt.torch.carryover import CutShort
 from qnopt.torch.replica import Replica
 
-# A GPU may add in another order at each call, which in bfloat16 changes a gradient by its epsilon,
-# 0.8%. Dropout and fresh samples change it by far more.
+# A GPU may add in another order at each call. That leaves most of the loss's digits, and changes a
+# bfloat16 gradient by about its epsilon, 0.8%. Dropout and fresh samples change far more.
+REPEATED_DIGITS = 2 / 3
 RANDOM_GRADIENT_CHANGE = 0.02
 
 
@@ -42,7 +43,7 @@ class ClosureObjective(Objective):
         """Unlike `repeats`, it allows for rounding, as nothing else suggests randomness yet."""
         again = self._evaluate(point.x)
         self.is_random = not (
-            isclose(again.f, point.f, rel_tol=sqrt(self.precision))
+            isclose(again.f, point.f, rel_tol=self.precision**REPEATED_DIGITS)
             and norm(again.g - point.g) <= RANDOM_GRADIENT_CHANGE * point.gradient_norm
         )
 
