@@ -75,7 +75,9 @@ def _slsqp(problem: dict[str, Any], limit: float = inf) -> OptimizeResult:
         if perf_counter() - began > limit:
             raise StopIteration
 
-    result = scipy.optimize.minimize(jac=True, callback=stop_if_late, **problem)
+    result = scipy.optimize.minimize(
+        jac=True, callback=stop_if_late, options={"maxiter": 10**4}, **problem
+    )
     result.seconds = perf_counter() - began
     return result
 

@@ -70,6 +70,14 @@ def test_each_unsolved_run_has_its_reason():
     assert [run.verdict for run in results.runs] == list(records)
 
 
+@pytest.mark.parametrize(("start", "minimum"), [(-3.0, 2.0), (2.0, 2.0), (0.0, -1e-15)])
+def test_an_infeasible_start_may_have_any_loss(start, minimum):
+    records = [record(9, minimum + excess, goal=None) for excess in (0, 1e-9, 1e-5)]
+    for one in records:
+        one.start, one.constraints, one.trace = start, 1, one.trace[1:]
+    assert [run.solved for run in results_of(records, solvers="abc").runs] == [True, True, False]
+
+
 def test_a_near_miss_of_the_right_minimum_is_not_another_minimum():
     results = results_of([record(9, 0.0), record(9, 1.5e-7, local_minimum=0.9e-7)])
     assert results.runs[1].verdict == "stopped short"

@@ -216,7 +216,17 @@ def test_the_minimum_where_a_run_ended_is_found_without_the_solver():
     assert run("bfgs", "wood", budget=5)["local_minimum"] is None
 
 
-@pytest.mark.parametrize("method", ["scipy-slsqp", "scipy-trust-constr"])
+def test_a_saddle_point_is_not_taken_for_a_minimum():
+    def saddle(x):
+        return (x[0] - 1) ** 2 - x[1] ** 2, [2 * x[0] - 2, -2 * x[1]]
+
+    plane = lambda x: (x[0], [1, 0]), -5, 5  # noqa: E731
+    problem = bench.Problem("p", saddle, [0, 0], bounds=[(-9, 9), (0, 1)], constraints=plane)
+    fields = run("scipy-slsqp", problem)
+    assert (fields["loss"], fields["local_minimum"]) == pytest.approx((0, -1), abs=1e-8)
+
+
+@pytest.mark.parametrize("method", ["sqp", "default", "scipy-slsqp", "scipy-trust-constr"])
 def test_only_feasible_points_count(method):
     line = lambda x: (x.sum(), np.ones(2)), 2, 2  # noqa: E731
     fields = run(method, bench.Problem("p", bowl, [0.0, 0.5], constraints=line))

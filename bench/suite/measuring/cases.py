@@ -131,13 +131,18 @@ class ProblemSpec:
 def case_of(problem: Problem, seed: int) -> Case:
     x0 = as_start(problem.x0(seed) if callable(problem.x0) else problem.x0)
     if seed and not callable(problem.x0):
-        sizes = np.where(x0 == 0, 1.0, np.abs(x0))
-        x0 = x0 + SCATTER * sizes * np.random.default_rng(seed).normal(size=len(x0))
+        x0 = scattered(x0, SCATTER, seed)
     box = make_box(problem.bounds, len(x0))
     x0 = x0 if box is None else box.clip(x0)
     constraints = None if problem.constraints is None else _constraints(problem.constraints)
     minimum = None if problem.minimum is None else float(problem.minimum)
     return Case(problem.value_and_grad, x0, box, constraints, minimum, minimum, problem.error)
+
+
+def scattered(x: Vector, spread: float, seed: int) -> Vector:
+    """With Gaussian noise of `spread` times each variable's size, which is 1 for a zero."""
+    sizes = np.where(x == 0, 1.0, np.abs(x))
+    return x + spread * sizes * np.random.default_rng(seed).normal(size=len(x))
 
 
 def _constraints(given: Any) -> Constraints:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bench.suite.measuring.cases import FEASIBILITY
 from bench.suite.records import Record
-from qnopt.linalg.arrays import EPS
 
 COSTS = "evaluations", "iterations", "seconds"  # The first columns of a trace; the loss is last.
 MOST_DIGITS = 16
@@ -85,8 +85,10 @@ def _why_unsolved(record: Record, goal: float, tolerance: float) -> Verdict:
 def _gaps(losses: Any, minimum: float, record: Record) -> np.ndarray:
     """The share of the starting gap that each loss leaves."""
     whole = nan if record.start is None else record.start - minimum
-    if record.constraints:  # An infeasible start can have any loss, even the minimum's or 0.
-        whole = max(abs(whole), abs(minimum), EPS)
+    if record.constraints:  # An infeasible start can have any loss, even the minimum's.
+        whole = max(abs(whole), abs(minimum))
+        if record.start == 0 and whole < FEASIBILITY:  # Both are 0, which gives no unit.
+            whole = 1
     left = np.subtract(losses, minimum)
     with np.errstate(over="ignore"):
         return np.where(left > _ROUNDING * abs(minimum), left / max(whole, 1e-300), 0.0)
