@@ -9,3 +9,4 @@ Mask = NDArray[np.bool_]
 Indices = NDArray[np.intp]
 
 EPS = 2.0**-52  # The machine epsilon of float64.
+UNDERFLOW, OVERFLOW = 1e-290, 1e290  # A product between these has all its digits, and an inverse.

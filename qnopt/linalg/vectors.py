@@ -12,11 +12,10 @@ from typing import Any
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot, dnrm2
 
-from qnopt.linalg.arrays import Mask, Vector
+from qnopt.linalg.arrays import OVERFLOW, UNDERFLOW, Mask, Vector
 
 SHORT = 10_000  # OpenBLAS threads its vector routines above this length.
 LONG = 65_536  # Above this, a hundred iterations of SciPy's L-BFGS-B outlast the loading of Numba.
-_LEAST_SQUARE, _GREATEST_SQUARE = 1e-280, 1e280  # Between these, a sum of squares has its digits.
 
 
 def dot(a: Vector, b: Vector) -> float:
@@ -32,7 +31,7 @@ def dot(a: Vector, b: Vector) -> float:
 
 def norm(v: Vector) -> float:
     squared = dot(v, v)
-    return sqrt(squared) if _LEAST_SQUARE < squared < _GREATEST_SQUARE else dnrm2(v)
+    return sqrt(squared) if UNDERFLOW < squared < OVERFLOW else dnrm2(v)  # Slower, but in range.
 
 
 def plus_multiple(a: Vector, factor: float, b: Vector) -> Vector:

@@ -10,6 +10,9 @@ from math import sqrt
 
 UpdateRule = Callable[[float, float, int], tuple[float, float]]
 
+_LEAST_A = 1e-10  # v vanishes with a = bh − 1, and a smaller a is the rounding of b and h.
+_GREATEST_A = 1e14  # Beyond it, ρ⁻ is rounding error.
+
 
 def bfgs(b: float, h: float, n: int) -> tuple[float, float]:
     return 1.0, 1.0
@@ -22,7 +25,7 @@ def ssbfgs(b: float, h: float, n: int) -> tuple[float, float]:
 def ssbroyden(b: float, h: float, n: int) -> tuple[float, float]:
     """Al-Baali's choice, as given by Urbán, Stefanou and Pons (J. Comput. Phys. 523, 2025)."""
     a = b * h - 1
-    if n == 1 or not 1e-10 < a < 1e14:  # v vanishes with a; past 1e14, ρ⁻ is rounding error.
+    if n == 1 or not _LEAST_A < a < _GREATEST_A:
         return ssbfgs(b, h, n)
     rho_minus = min(1.0, h * (1 - sqrt(a / (1 + a))))
     rho_plus = min(1.0, 1 / b)

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from math import inf
 from typing import Any, ClassVar, NamedTuple, Self
 
-from qnopt.linalg.arrays import Matrix, Vector
+from qnopt.linalg.arrays import OVERFLOW, UNDERFLOW, Matrix, Vector
 from qnopt.linalg.vectors import add_multiple, dot
 from qnopt.quasi_newton.first_matrix import first_size
 from qnopt.quasi_newton.secants import Secant
@@ -19,7 +19,6 @@ from qnopt.quasi_newton.updates import UpdateRule
 Arrays = dict[str, Any]
 Weights = tuple[float, float, float]  # Of ssᵀ, of stᵀ + tsᵀ and of ttᵀ.
 
-UNDERFLOW, OVERFLOW = 1e-290, 1e290  # A product between these can be divided by, with all digits.
 _WRONG_SIZE = 1e14  # An H that is off by more would leave its update no digits.
 
 

@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg.blas import dtrsv
 
-from qnopt.linalg.arrays import Matrix, Vector
+from qnopt.linalg.arrays import OVERFLOW, UNDERFLOW, Matrix, Vector
 from qnopt.linalg.rows import MakeRows, Rows, restore_rows
 from qnopt.linalg.vectors import dot
-from qnopt.quasi_newton.stores.base import OVERFLOW, UNDERFLOW, Arrays, InverseHessian, Pair
+from qnopt.quasi_newton.stores.base import Arrays, InverseHessian, Pair
 from qnopt.quasi_newton.updates import UpdateRule
 
 DEFAULT_PAIRS = 10  # As in SciPy's L-BFGS-B.

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from qnopt.linalg.arrays import Vector
+from qnopt.linalg.arrays import UNDERFLOW, Vector
 from qnopt.linalg.vectors import dot
 
 # H chose the step, which favours the rival. The ratio of the misses is typically 0.2 to 0.8 where a
@@ -54,7 +54,7 @@ class Staleness(NamedTuple):
         if len(self.units):
             s, y = s / self.units, y * self.units
         ss, yy, credit = dot(s, s), dot(y, y), self.credit
-        if self.ss > 0 and self.yy > 0 and miss > 0:
+        if miss > 0 and min(ss, yy, self.ss, self.yy) > UNDERFLOW:
             ratio = self._rival_miss(s, y, ss, sy, yy) / miss / _EVEN_RATIO
             if 0 < ratio < inf:
                 credit = _DECAY * credit + log(ratio)

@@ -54,8 +54,9 @@ class _Image(NamedTuple):
 class Subspace(Broyden):
     """At most 2·`memory` rows, in variables divided by the first matrix's units.
 
-    With `on_merit`, the budget starts small, and doubles only while H clearly predicts better than
-    its memoryless rival. Where old curvature is of little use, iterations then stay cheap.
+    The budget starts small, and doubles whenever it is full. With `on_merit` it does so only while
+    H clearly predicts better than its memoryless rival. Where old curvature is of little use,
+    iterations then stay cheap.
     """
 
     kind = "subspace"
@@ -67,7 +68,7 @@ class Subspace(Broyden):
         n, most = len(diagonal), max(2 * memory, _LEAST_BUDGET)
         self.memory, self._on_merit = memory, on_merit
         self.staleness = Staleness.of_diagonal(diagonal)
-        self._budget = min(most, max(_FIRST_BUDGET, _CHEAP_ENTRIES // n)) if on_merit else most
+        self._budget = min(most, max(_FIRST_BUDGET, _CHEAP_ENTRIES // n))
         limit = min(n, self._budget + _SPARE_ROWS)
         self.rows = make_rows(n, limit, _row_type(n, limit))
         gamma = 1.0 if len(self.staleness.units) else float(diagonal[0])
@@ -181,7 +182,8 @@ class Subspace(Broyden):
             return
         reduced = self._reduced.todense()[:k, :k]
         image = np.array([g.coordinates[:k], g.step[:k]])
-        if self._budget < 2 * self.memory and self.staleness.is_clearly_ahead:
+        may_grow = self.staleness.is_clearly_ahead or not self._on_merit
+        if may_grow and self._budget < 2 * self.memory:
             self._enlarge(reduced, image)
         else:
             self._compress(reduced, image)
