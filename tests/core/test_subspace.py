@@ -188,6 +188,9 @@ def test_the_default_budget_grows_only_where_it_serves():
     bowl = solve(quartic(4500, 4), np.ones(4500), None, maxiter=150)
     assert fit.method == bowl.method == "l-ssbroyden"
     assert len(bowl.state.inverse_hessian.rows) <= 32 < 100 < len(fit.state.inverse_hessian.rows)
+    untested = qnopt.Method("own", update=updates.ssbfgs, scaled_start=True, limited=True)
+    own = solve(quartic(4500, 4), np.ones(4500), untested, maxiter=60)
+    assert len(own.state.inverse_hessian.rows) > 50
 
 
 @pytest.mark.parametrize("n", [10**4, 10**6, 10**8])

@@ -51,7 +51,8 @@ def first_store(
     if method.keeps_pairs:
         return Limited(n, memory or DEFAULT_PAIRS, None, make_rows, dtype or np.float64)
     if method.limited:
-        return Subspace(np.ones(n), memory or default_memory(n, shares), make_rows, not memory)
+        on_merit = method.adaptive_restart and not memory  # Both rest on the test for staleness.
+        return Subspace(np.ones(n), memory or default_memory(n, shares), make_rows, on_merit)
     if n <= Square.LARGEST:
         return Square.from_diagonal(np.ones(n))
     _require_triangle(method, n)

@@ -31,8 +31,8 @@ from qnopt.quasi_newton.updates import UpdateRule
 
 _SPARE_ROWS = 3  # An update appends up to four rows to a basis that is one short of its budget.
 _LEAST_BUDGET = 4  # A compression must free a row, and keep the gradient and the direction.
-_KEPT_SHARE = 3 / 4
-_FIRST_BUDGET = 32
+_KEPT_SHARE = 3 / 4  # 7/8 gains next to nothing on networks, for twice the compressions.
+_FIRST_BUDGET = 32  # An iteration on so many rows costs about one of SciPy's L-BFGS-B.
 _CHEAP_ENTRIES = 2**17  # A basis this small takes no longer to read than the rest of an iteration.
 _FLOAT64_ENTRIES = 2**21  # A basis this small stays in cache, and BLAS serves it without Numba.
 # One projection leaves about 1e-8 of a vector in a float32 span. A remainder that is this share of
