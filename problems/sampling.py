@@ -10,6 +10,9 @@ from problems.statement.conditions import Term
 
 Bounds = Sequence[tuple[float, float]]
 
+RIM = 0.1  # The share of a lattice's points that crowd towards each face.
+MOST_CROWDING = 30  # Along each coordinate. More would magnify a coefficient such as 1/r.
+
 
 def latin_hypercube(bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
     """Points of which one lies in each of `count` equal slabs along every coordinate."""
@@ -18,32 +21,44 @@ def latin_hypercube(bounds: Bounds, count: int, rng: np.random.Generator) -> Arr
     return low + (high - low) * (slabs + rng.random(slabs.shape)) / count
 
 
-def lattice(bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
-    """A randomly shifted lattice, evenly spaced along the first coordinate.
+def lattice(bounds: Bounds, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A randomly shifted lattice that is denser near the faces, and each point's share of volume.
 
-    The other coordinates advance by powers of a generalised golden ratio, so the points leave no
-    gaps, and a mean over them is far less noisy than one over random points.
+    The first coordinate advances evenly and the others by powers of a generalised golden ratio, so
+    the points leave no gaps. They crowd towards the faces as Chebyshev's do, because a solution
+    on a box is roughest where faces meet.
     """
     low, high = np.transpose(bounds)
     ratio, others = 2.0, len(bounds) - 1
     for _ in range(40):  # ratio^(others + 1) = ratio + 1
         ratio = (1 + ratio) ** (1 / (others + 1))
     steps = np.append(1 / count, ratio ** -np.arange(1.0, others + 1))
-    shares = np.arange(count) * steps[:, None] + rng.random((len(bounds), 1))
-    return low + (high - low) * (shares - np.floor(shares)).T
+    shifted = np.arange(count) * steps[:, None] + rng.random((len(bounds), 1))
+    even = shifted - np.floor(shifted)
+    # The spacing grows linearly from each face until RIM, and `depth` is its integral.
+    distance, least = np.minimum(even, 1 - even), 1 / MOST_CROWDING
+    ramp = np.minimum(distance / RIM, 1)
+    depth = distance - (1 - least) * RIM * ramp * (1 - ramp / 2)
+    depth /= 1 - (1 - least) * RIM
+    shares = np.where(even < 0.5, depth, 1 - depth)
+    volumes = np.prod(least + (1 - least) * ramp, axis=0)
+    return low + (high - low) * shares.T, volumes / volumes.mean()
 
 
-def even(term: Term, bounds: Bounds, count: int, rng: np.random.Generator) -> Array:
-    """About `count` lattice points for a term, at the same places on each of its faces."""
+def lattice_for(
+    term: Term, bounds: Bounds, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """About `count` points for a term, at the same places on each of its faces."""
     if term.points is not None:
-        return term.points
+        return term.points, np.ones(len(term.points))
     if not term.faces:
         return lattice(bounds, count, rng)
-    axis = term.faces[0].axis
-    along = [ends for other, ends in enumerate(bounds) if other != axis]
-    places = lattice(along, max(1, count // len(term.faces)), rng) if along else np.empty((1, 0))
-    sides = [np.insert(places, axis, bounds[axis][end], axis=1) for _, end in term.faces]
-    return np.stack(sides, axis=1).reshape(-1, len(bounds))
+    axis, sides = term.faces[0].axis, len(term.faces)
+    places, volumes = np.empty((1, 0)), np.ones(1)  # An interval's face is a single point.
+    if along := [ends for other, ends in enumerate(bounds) if other != axis]:
+        places, volumes = lattice(along, max(1, count // sides), rng)
+    points = [np.insert(places, axis, bounds[axis][end], axis=1) for _, end in term.faces]
+    return np.stack(points, axis=1).reshape(-1, len(bounds)), np.repeat(volumes, sides)
 
 
 def draw(

@@ -39,4 +39,6 @@ equation = Equation(
     conditions=[Initial(u=start), Periodic("x")],
     exact=spectral(),
     grid=GRID,
+    defaults={"layers": 8, "width": 14, "points": 3000, "initial_points": 500},
+    training={"iterations": 25_000},
 )

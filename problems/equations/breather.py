@@ -21,4 +21,6 @@ equation = Equation(
     exact=breather,
     grid={"x": 1201, "t": 201},
     slices=(np.pi / 8, np.pi / 4, np.pi / 2),
+    defaults={"layers": 6, "width": 16, "points": 3000},
+    training={"iterations": 12_000},
 )

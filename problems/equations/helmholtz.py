@@ -21,4 +21,6 @@ equation = Equation(
     conditions=[Dirichlet("x", u=0), Dirichlet("y", u=0)],
     exact=standing_wave,
     slices=(-0.625, 0.125, 0.875),
+    defaults={"layers": 3, "width": 24, "points": 2000},
+    training={"iterations": 12_000},
 )

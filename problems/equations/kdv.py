@@ -28,4 +28,6 @@ equation = Equation(
     exact=solitons,
     grid={"x": 1001, "t": 251},
     slices=(-1, 0, 1),
+    defaults={"layers": 6, "width": 16, "points": 2000},
+    training={"iterations": 10_000},
 )

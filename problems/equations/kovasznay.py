@@ -41,4 +41,6 @@ equation = Equation(
     ],
     exact=lambda x, y: (along(x, y), across(x, y), pressure(x)),
     slices=(0.125, 0.375, 0.875),
+    defaults={"layers": 6, "width": 16, "points": 2000},
+    training={"iterations": 10_000},
 )

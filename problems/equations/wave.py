@@ -17,4 +17,6 @@ equation = Equation(
     residual=lambda u_tt, u_xx: u_tt - 4 * u_xx,
     conditions=[Initial(u=modes, u_t=0), Dirichlet("x", u=0)],
     exact=modes,
+    defaults={"points": 2500},
+    training={"iterations": 24_000},
 )

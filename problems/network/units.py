@@ -10,7 +10,6 @@ from problems.network.model import Model
 from problems.statement.equation import Equation
 
 OUTPUT_GAIN = 2  # Larger output weights let the hidden ones stay small, and the loss falls faster.
-INPUT_GAIN = 1
 
 
 class Units(NamedTuple):
@@ -35,7 +34,6 @@ def measured_units(equation: Equation, model: Model, x0: Array, points: dict[str
     """The output layer carries each field's offset and spread."""
     network, found = model.network, scales.measure(equation)
     shift, unit, start = np.zeros_like(x0), np.ones_like(x0), x0.copy()
-    start[: network.sizes[0] * network.width] *= INPUT_GAIN
     last = 2 * network.layers
     matrix_units, bias_units = network.split(unit)[last : last + 2]  # Views.
     biases = network.split(shift)[last + 1]

@@ -1,27 +1,28 @@
 """Weights that free the misfits of their units, so that no term drowns the others."""
 
-from collections.abc import Mapping
 
 import numpy as np
 
-from problems import scales
+from problems import sampling, scales
 from problems.arrays import Array
 from problems.problem import Problem
+from problems.training import marching
+from problems.training.drawing import Weights
 
-Weights = Mapping[str, Array]  # For each term, a factor for the square of each of its misfits.
-
-CONDITION_WEIGHT = 0.3  # Of a condition beside the residual. From 0.1 to 1 it matters little.
+POINTS = 2000
 LEAST_SHARE = 0.01  # A derivative counts as at least this share of its first guess.
 MOST_CHANGE = 2  # In a weight from one round to the next, so that the curvature stays of use.
 
 
-def weights(problem: Problem, x: Array, inside: Array, is_trained: bool = True) -> Weights:
+def weights(problem: Problem, x: Array, horizon: float = 1, is_trained: bool = True) -> Weights:
     """Divide each misfit r by the size of the terms that cancel in it, Σ (∂r/∂d)² ⟨d²⟩.
 
-    The sum is over the fields and derivatives d that it uses. ⟨d²⟩ is a mean square at the points
-    `inside`, which for a field is taken about its mean. An untrained network has only guesses.
+    The sum is over the fields and derivatives d that it uses. ⟨d²⟩ is a mean square up to the
+    horizon, which for a field is taken about its mean. An untrained network has only guesses.
     """
     equation, model = problem.equation, problem.model
+    rng = np.random.default_rng(0)
+    inside = sampling.latin_hypercube(marching.box(problem, horizon), POINTS, rng)
     derivatives = {
         name: found
         for term in problem.terms
@@ -44,9 +45,7 @@ def weights(problem: Problem, x: Array, inside: Array, is_trained: bool = True) 
         size = sum(
             scales.mean_square(slopes[name]) * sizes[name] for name in sizes if name in slopes
         )
-        found_weights[term.name] = (1 if is_residual else CONDITION_WEIGHT) / np.where(
-            size, size, 1
-        )
+        found_weights[term.name] = 1 / np.where(size, size, 1)
     return found_weights
 
 

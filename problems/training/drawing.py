@@ -1,5 +1,6 @@
 """Points that gather where the misfits are large, with weights that keep their means unbiased."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -10,13 +11,13 @@ from problems.arrays import Array
 from problems.problem import Problem
 from problems.sampling import Bounds
 from problems.settings import MOST_POINTS
-from problems.training.balance import Weights
 
 CANDIDATES_PER_POINT = 5
 LEAST_JUDGING_POINTS = 2**16
 _CANDIDATES, _JUDGING = 1, 3  # Streams of random numbers. Version 1 drew its faces from stream 2.
 
 Points = Mapping[str, Array]  # For each term.
+Weights = Mapping[str, Array]  # For each term, a factor for the square of each of its misfits.
 
 
 class Sample(NamedTuple):
@@ -31,6 +32,20 @@ class Sample(NamedTuple):
         }
         return problem.weighted(self.points, factors)
 
+    def mean_square(self, squares: Mapping[str, Array]) -> float:
+        """The loss, from each term's squares at its points."""
+        return float(
+            sum(np.mean(self.importance[name] * values) for name, values in squares.items())
+        )
+
+    def mean_misfit(self, squares: Mapping[str, Array]) -> float:
+        """The same for the misfits' sizes, with infinity in place of NaN.
+
+        Errors follow this more closely than the loss, which one point near a kink can rule.
+        """
+        total = self.mean_square({name: np.sqrt(values) for name, values in squares.items()})
+        return math.inf if math.isnan(total) else total
+
 
 def evenly_weighted(points: Points) -> Sample:
     return Sample(points, {name: np.ones(len(here)) for name, here in points.items()})
@@ -41,35 +56,41 @@ def stream(problem: Problem, number: int) -> np.random.Generator:
     return np.random.default_rng([problem.settings["seed"], _CANDIDATES, number])
 
 
-def candidates(problem: Problem, bounds: Bounds, growth: float, rng: np.random.Generator) -> Points:
-    """Even points in a box and on its faces, several for each that the problem has."""
+def candidates(problem: Problem, bounds: Bounds, growth: float, rng: np.random.Generator) -> Sample:
+    """Points all over a box and on its faces, several for each that the problem has."""
     factor = min(CANDIDATES_PER_POINT * growth, MOST_POINTS / len(problem.points["residual"]))
-    return {
-        term.name: sampling.even(term, bounds, round(factor * len(problem.points[term.name])), rng)
-        for term in problem.terms
-    }
+    points, volumes = {}, {}
+    for term in problem.terms:
+        count = round(factor * len(problem.points[term.name]))
+        points[term.name], volumes[term.name] = sampling.lattice_for(term, bounds, count, rng)
+    return Sample(points, volumes)
 
 
-def for_judging(problem: Problem) -> Points:
+def for_judging(problem: Problem) -> Sample:
     """Points that no round uses, and enough of them to find a thin ridge in the residual."""
     rng = np.random.default_rng([problem.settings["seed"], _JUDGING, 0])
     growth = max(1, LEAST_JUDGING_POINTS / len(problem.points["residual"])) / CANDIDATES_PER_POINT
     return candidates(problem, problem.equation.bounds, growth, rng)
 
 
-def squares(problem: Problem, x: Array, points: Points, weights: Weights) -> dict[str, Array]:
+def squares(problem: Problem, x: Array, sample: Sample, weights: Weights) -> dict[str, Array]:
     """For each term, its weighted sum of squared misfits at each point."""
-    found = {}
-    for term in problem.terms:
-        misfits = np.abs(problem.misfits(x, term, points[term.name]))
-        with np.errstate(over="ignore"):
-            found[term.name] = term.weight * (weights[term.name][:, None] * misfits**2).sum(axis=0)
-    return found
+    return {
+        term.name: sum_of_squares(
+            problem.misfits(x, term, sample.points[term.name]), term.weight * weights[term.name]
+        )
+        for term in problem.terms
+    }
+
+
+def sum_of_squares(misfits: np.ndarray, weights: Array) -> Array:
+    with np.errstate(over="ignore"):
+        return (weights[:, None] * np.abs(misfits) ** 2).sum(axis=0)
 
 
 def pick(
     problem: Problem,
-    pool: Points,
+    pool: Sample,
     pool_squares: Mapping[str, Array],
     growth: float,
     focus: float,
@@ -84,22 +105,27 @@ def pick(
         # Points on opposite faces are neighbours, and stay together.
         group = len(term.faces) or 1
         sizes = np.sqrt(pool_squares[term.name].reshape(-1, group).sum(axis=1))
+        volumes = pool.importance[term.name][::group]
         count = round(growth * len(problem.points[term.name]) / group)
         if term.points is not None or count >= len(sizes):
             chosen, chances = np.arange(len(sizes)), np.ones(len(sizes))
         else:
-            chosen, chances = _systematic(_chances(sizes, count, focus), rng)
-        points[term.name] = pool[term.name][(group * chosen[:, None] + np.arange(group)).ravel()]
-        importance[term.name] = np.repeat(1 / chances / np.mean(1 / chances), group)
+            chosen, chances = _systematic(_chances(sizes, volumes, count, focus), rng)
+        points[term.name] = pool.points[term.name][
+            (group * chosen[:, None] + np.arange(group)).ravel()
+        ]
+        shares = volumes[chosen] / chances
+        importance[term.name] = np.repeat(shares / shares.mean(), group)
     return Sample(points, importance)
 
 
-def _chances(sizes: Array, count: int, focus: float) -> Array:
+def _chances(sizes: Array, volumes: Array, count: int, focus: float) -> Array:
     """They add up to about `count`, and none exceeds 1. A misfit that is not finite has none."""
     is_finite = np.isfinite(sizes)
-    sizes = np.where(is_finite, sizes, 0)
-    shares = (1 - focus) * is_finite / is_finite.sum()
-    chances = shares + focus * (sizes / sizes.sum() if sizes.any() else is_finite / is_finite.sum())
+    # The even share keeps some of the pool's crowding at the faces.
+    even, sizes = is_finite * np.sqrt(volumes), np.where(is_finite, sizes, 0) * volumes
+    focused = sizes if sizes.any() else even
+    chances = (1 - focus) * even / even.sum() + focus * focused / focused.sum()
     for _ in range(8):  # What a certain point cannot take goes to the others.
         chances = np.minimum(1, chances * count / chances.sum())
     return chances

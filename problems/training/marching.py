@@ -12,7 +12,7 @@ from problems.arrays import Array
 from problems.problem import Problem
 from problems.sampling import Bounds
 from problems.statement.conditions import TIME, Face
-from problems.training.drawing import Points
+from problems.training.drawing import Sample
 
 FIRST_HORIZON = 0.1
 MOST_GROWTH = 2  # In one round.
@@ -42,16 +42,20 @@ def box(problem: Problem, horizon: float) -> Bounds:
 
 
 def advanced(
-    problem: Problem, horizon: float, step: int, pool: Points, squares: Mapping[str, Array]
+    problem: Problem, horizon: float, step: int, pool: Sample, squares: Mapping[str, Array]
 ) -> float:
     """As far as the network's mean loss stays small, on points that reach past the horizon."""
     axis = problem.equation.coordinates.index(TIME)
     start, end = problem.equation.bounds[axis]
     ahead = np.linspace(horizon, min(1, MOST_GROWTH * horizon), 65)
     loss = np.zeros(len(ahead))
-    for name, points in pool.items():
+    for name, points in pool.points.items():
         order = np.argsort(points[:, axis])
         counts = np.searchsorted(points[order, axis], start + ahead * (end - start), side="right")
-        loss += np.cumsum(np.append(0, squares[name][order]))[counts] / np.maximum(counts, 1)
+        volumes = pool.importance[name][order]
+        sums = np.cumsum(
+            np.pad([volumes * squares[name][order], volumes], [(0, 0), (1, 0)]), axis=1
+        )
+        loss += sums[0, counts] / np.maximum(sums[1, counts], np.finfo(float).tiny)
     reached = ahead[np.logical_and.accumulate(loss <= SOLVED_SO_FAR)].max(initial=horizon)
     return min(1.0, max(float(reached), step / MOST_STEPS))

@@ -19,7 +19,7 @@ class Recipe:
     """docs/solving.md says what each setting means, and why it has this default."""
 
     method: Method
-    iterations: int = 10_000  # Quasi-Newton iterations, after Adam's steps.
+    iterations: int = 20_000  # Quasi-Newton iterations, after Adam's steps.
     evaluations: int | None = None  # A second budget, of losses and gradients.
     adam: int = 0
     adam_rate: float = 1e-3

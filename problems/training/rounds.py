@@ -10,12 +10,10 @@ import numpy as np
 from problems.arrays import Array
 from problems.problem import Problem
 from problems.training import balance, drawing, marching
-from problems.training.balance import Weights
-from problems.training.drawing import Points, Sample
+from problems.training.drawing import Sample, Weights
 from problems.training.recipe import Recipe
 
-DIVERGED = 100  # A fresh loss this many times the best. Sampling noise rarely gives ten.
-BALANCING_POINTS = 2000
+DIVERGED = 10  # Misfits this many times those of the best parameters, on the same fresh points.
 FIRST_BALANCING = 100  # Before this step the network's derivatives say less than the guesses do.
 
 
@@ -52,7 +50,7 @@ def first_round(problem: Problem, recipe: Recipe, x: Array) -> Round:
     own = drawing.evenly_weighted(problem.points)
     weights = balance.plain(problem)
     if recipe.balance:
-        weights = balance.weights(problem, x, _some(problem.points), is_trained=False)
+        weights = balance.weights(problem, x, is_trained=False)
     if recipe.redraw == 0:
         return Round(problem, 0, 0, 1.0, weights, own, own)
     horizon = (
@@ -78,19 +76,23 @@ def next_round(
     """
     problem, number, weights = last.problem, last.number + 1, last.weights
     if recipe.redraw == 0:
-        weights = _rebalanced(last, recipe, step, x, problem.points)
+        weights = _rebalanced(last, recipe, step, x)
         return Round(problem, number, step, 1.0, weights, last.training, last.checking), x, x
 
     rng, growth = drawing.stream(problem, number), recipe.growth(step)
     pool = drawing.candidates(problem, marching.box(problem, last.horizon), growth, rng)
     squares = _checked_squares(problem, x, pool, weights)
-    loss, least = total(squares), total(drawing.squares(problem, best, pool, weights))
-    if loss <= least:
+    misfit, least = (
+        pool.mean_misfit(squares),
+        pool.mean_misfit(drawing.squares(problem, best, pool, weights)),
+    )
+    if misfit <= least:
         best = x
-    elif not loss < DIVERGED * least:
-        x = best = least_loss(problem, [best, *earlier], pool, weights)
+    elif not misfit < DIVERGED * least:
+        x = best = least_misfit(problem, [best, *earlier], pool, weights)
 
-    weights, horizon = _rebalanced(last, recipe, step, x, pool), last.horizon
+    loss = pool.mean_square(squares)
+    weights, horizon = _rebalanced(last, recipe, step, x), last.horizon
     if marching.is_due(horizon, loss, step):
         reach = marching.box(problem, marching.MOST_GROWTH * horizon)
         ahead = drawing.candidates(problem, reach, 1 / drawing.CANDIDATES_PER_POINT, rng)
@@ -103,34 +105,30 @@ def next_round(
     training, checking = (
         drawing.pick(problem, pool, squares, growth, recipe.focus, rng) for _ in range(2)
     )
-    fresh = float(np.mean(squares["residual"]))
+    fresh = pool.mean_square({"residual": squares["residual"]})
     return Round(problem, number, step, horizon, weights, training, checking, fresh), x, best
 
 
-def total(squares: Mapping[str, Array]) -> float:
-    """The loss, which counts as infinite where it is NaN."""
-    return float(np.nan_to_num(sum(map(np.mean, squares.values())), nan=math.inf, posinf=math.inf))
+def least_misfit(
+    problem: Problem, among: Sequence[Array], sample: Sample, weights: Weights
+) -> Array:
+    return min(
+        among, key=lambda x: sample.mean_misfit(drawing.squares(problem, x, sample, weights))
+    )
 
 
-def least_loss(problem: Problem, among: Sequence[Array], points: Points, weights: Weights) -> Array:
-    return min(among, key=lambda x: total(drawing.squares(problem, x, points, weights)))
-
-
-def _rebalanced(last: Round, recipe: Recipe, step: int, x: Array, points: Points) -> Weights:
+def _rebalanced(last: Round, recipe: Recipe, step: int, x: Array) -> Weights:
     if not recipe.balance or step < FIRST_BALANCING:
         return last.weights
-    return balance.moved_towards(last.weights, balance.weights(last.problem, x, _some(points)))
+    return balance.moved_towards(last.weights, balance.weights(last.problem, x, last.horizon))
 
 
-def _checked_squares(problem: Problem, x: Array, pool: Points, weights: Weights) -> Points:
+def _checked_squares(
+    problem: Problem, x: Array, pool: Sample, weights: Weights
+) -> Mapping[str, Array]:
     """Where a misfit is not finite, the fault may be the equation's. Then say so."""
     squares = drawing.squares(problem, x, pool, weights)
     for term in problem.terms:
         if not np.isfinite(squares[term.name]).all():
-            problem.check(term, pool[term.name])
+            problem.check(term, pool.points[term.name])
     return squares
-
-
-def _some(points: Points) -> Array:
-    inside = points["residual"]
-    return inside[:: math.ceil(len(inside) / BALANCING_POINTS)]

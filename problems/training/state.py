@@ -21,7 +21,7 @@ class TrainingState(NamedTuple):
     optimizer: Any  # An `AdamState` or a quasi-Newton `State`, in the variables of `units`.
     units: Units
     round: Round
-    best: Array  # The parameters with the least loss on fresh points.
+    best: Array  # The parameters with the least misfits on fresh points.
     snapshots: tuple[Array, ...] = ()  # Earlier parameters, for the error estimate.
     next_snapshot: float = 0.0  # Its step.
     earlier_steps: int = 0  # Made before this optimizer started.

@@ -1,7 +1,7 @@
 """Which parameters a run returns, and how wrong they are, judged without the exact solution."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from problems.training.state import TrainingState
 
 OVERFITTED = 100  # A ratio of mean squares, so the misfits themselves are ten times larger.
 PROBES = 4096  # Points at which solutions are compared.
-# A misfit that is 1% of its terms has not been seen with an error below about 0.1%.
+# A floor for a run that has stopped moving: misfits of 1% of their terms mean an error of 0.1%.
 LEAST_AMPLIFICATION = 0.1
 LEAST_SIZE = 0.01  # As a share of its spread, so that a field that is zero has a relative error.
 # A large offset makes any relative error small. So the error must also be within this many
@@ -33,13 +33,13 @@ class Verdict(NamedTuple):
 
 def judge(state: TrainingState, tolerance: float, keep_last: bool) -> Verdict:
     problem, x = state.round.problem, state.x
-    points = drawing.for_judging(problem)
+    judging = drawing.for_judging(problem)
     inside = problem.sample(PROBES, 0)
     if not keep_last:
-        weights = balance.weights(problem, state.best, inside)
-        x = rounds.least_loss(problem, [x, state.best, *state.snapshots], points, weights)
+        weights = balance.weights(problem, state.best)
+        x = rounds.least_misfit(problem, [x, state.best, *state.snapshots], judging, weights)
     training = state.round.training.loss(problem).loss_parts(x)
-    fresh = drawing.evenly_weighted(points).loss(problem).loss_parts(x)
+    fresh = judging.loss(problem).loss_parts(x)
     if not math.isfinite(sum(fresh.values())):
         message = "The loss on fresh points is not finite. Check where the residual is defined."
         unknown = dict.fromkeys(problem.equation.fields, math.inf)
@@ -50,7 +50,7 @@ def judge(state: TrainingState, tolerance: float, keep_last: bool) -> Verdict:
     least = LEAST_SIZE * scales.measure(problem.equation).spreads
     sizes = np.maximum(np.sqrt(scales.mean_square(fields)), least)
     variations = np.maximum(fields.std(axis=1), least)
-    errors = _absolute_errors(problem, x, others, points, inside, variations)
+    errors = _absolute_errors(problem, x, others, judging, inside, variations)
     estimated = dict(zip(problem.equation.fields, (errors / sizes).tolist(), strict=True))
 
     worst, of_variation = max(estimated.values()), (errors / variations).max()
@@ -69,7 +69,7 @@ def _absolute_errors(
     problem: Problem,
     x: Array,
     others: Sequence[Array],
-    points: drawing.Points,
+    judging: drawing.Sample,
     inside: Array,
     variations: Array,
 ) -> Array:
@@ -77,30 +77,30 @@ def _absolute_errors(
 
     The error e and the misfits r are related by the linearised equation L e = r. So are the
     differences Δu and Δr between two networks, and each earlier network gives a sample ‖Δu‖/‖Δr‖
-    of ‖L⁻¹‖ in a direction like that of the error. The largest sample is taken.
+    of ‖L⁻¹‖ in a direction like that of the error. Their upper quartile is taken.
     """
-    weights = balance.weights(problem, x, inside)
+    weights = balance.weights(problem, x)
 
-    def misfits(parameters: Array) -> list[np.ndarray]:
-        return [
-            np.sqrt(weights[term.name][:, None] / len(points[term.name]))
-            * problem.misfits(parameters, term, points[term.name])
-            for term in problem.terms
-        ]
+    def misfits(parameters: Array) -> dict[str, np.ndarray]:
+        return {
+            t.name: problem.misfits(parameters, t, judging.points[t.name]) for t in problem.terms
+        }
 
-    def norm(arrays: Sequence[np.ndarray]) -> float:
-        return math.sqrt(sum(np.sum(np.abs(array) ** 2) for array in arrays))
+    def size(rows: Mapping[str, np.ndarray]) -> float:
+        return judging.mean_misfit(
+            {name: drawing.sum_of_squares(r, weights[name]) for name, r in rows.items()}
+        )
 
-    own, fields = misfits(x), problem.predict(x, inside)
-    amplification = LEAST_AMPLIFICATION * variations
+    own, fields, samples = misfits(x), problem.predict(x, inside), []
     for other in others:
-        change = norm([a - b for a, b in zip(misfits(other), own, strict=True)])
+        change = size({name: rows - own[name] for name, rows in misfits(other).items()})
         if 0 < change < math.inf:
             moved = np.sqrt(scales.mean_square((problem.predict(other, inside) - fields).T))
-            amplification = np.maximum(amplification, moved / change)
+            samples.append(moved / change)
+    amplification = np.quantile(samples, 0.75, axis=0) if samples else variations
     # What is left of the measurements' misfit is their noise, which no solution could remove.
-    exact_terms = [r for r, term in zip(own, problem.terms, strict=True) if term.kind != "data"]
-    return amplification * norm(exact_terms)
+    left = size({term.name: own[term.name] for term in problem.terms if term.kind != "data"})
+    return np.maximum(amplification, LEAST_AMPLIFICATION * variations) * left
 
 
 def _diagnosis(
