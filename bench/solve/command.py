@@ -41,7 +41,7 @@ _RECIPE_OPTIONS = {
     "focus": (float, "the share of redrawn points that follow the misfits"),
     "doubling": (int, "steps in which the redrawn points double in number, up to 16 times"),
     "line_search": (str, "strong-wolfe, wolfe or exact"),
-    "memory": (int, "the budget of a method with limited memory"),
+    "memory": (int, "pairs of vectors kept by l-ssbroyden and l-bfgs"),
     "tolerance": (float, "success needs an estimated relative error below this"),
 }
 

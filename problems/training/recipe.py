@@ -12,6 +12,7 @@ from qnopt.linesearch.searches import KINDS
 from qnopt.quasi_newton.methods import Method, choose_method
 
 MOST_DOUBLINGS = 4
+LBFGS_PAIRS = 50  # As is usual for these networks.
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Recipe:
     focus: float = 0.5  # The share of redrawn points that follow the misfits.
     doubling: int = 0  # Steps in which the redrawn points double in number; 0 is never.
     line_search: str = "strong-wolfe"
-    memory: int | None = None  # For a method with limited memory; None is the method's own choice.
+    memory: int | None = None  # Pairs of vectors, if limited. None leaves it to the store.
     tolerance: float = 1e-3  # Success needs an estimated relative error below this.
     first_version: int = 2  # Of the checkpoint format when the run began. It is no setting.
 
@@ -61,4 +62,6 @@ def read(problem: Problem, *layers: Mapping[str, Any]) -> Recipe:
         if name not in NAMES:
             raise ValueError(f"there is no training setting {name!r}; there are {', '.join(NAMES)}")
     method = choose_method(chosen.pop("method", None), len(problem.x0))
+    if method.keeps_pairs:
+        chosen.setdefault("memory", LBFGS_PAIRS)
     return Recipe(method, **{name: _READERS[name](name, value) for name, value in chosen.items()})

@@ -6,7 +6,7 @@ import pytest
 
 import problems
 import qnopt
-from problems import Data, Dirichlet, Equation, Initial, Periodic
+from problems import Data, Dirichlet, Equation, Initial, Periodic, sampling
 from problems.training import balance, drawing, marching, trainer
 
 SMALL = {"layers": 2, "width": 12, "points": 400}
@@ -126,9 +126,18 @@ def test_points_gather_where_the_residual_is_large_and_keep_its_mean(focus):
     sample = drawing.pick(problem, pool, squares, 1, focus, rng)
     points = sample.points["residual"]
     assert len(np.unique(points)) == 1000
-    assert np.mean(abs(points - 0.7) < 0.2) == pytest.approx(focus + (1 - focus) * 0.4, abs=0.01)
+    is_near = abs(pool.points["residual"][:, 0] - 0.7) < 0.2
+    even = np.average(is_near, weights=np.sqrt(pool.importance["residual"]))
+    assert np.mean(abs(points - 0.7) < 0.2) == pytest.approx(focus + (1 - focus) * even, abs=0.01)
     loss = sample.loss(problem).value_and_grad(problem.x0)[0]
     assert loss == pytest.approx(1e12 * np.sqrt(np.pi / 200), rel=0.02)
+
+
+def test_the_lattice_crowds_towards_the_faces_and_still_integrates():
+    points, volumes = sampling.lattice([(0, 1), (1, 3), (-1, 0)], 20_000, np.random.default_rng(0))
+    x, y, z = points.T
+    assert np.mean(volumes * np.exp(x) * y**2 * z) == pytest.approx(-(np.e - 1) * 13 / 6, rel=1e-3)
+    assert np.mean(x < 1e-4) > 10 * 1e-4
 
 
 def test_points_are_redrawn_more_often_when_they_are_few(heat_file):
