@@ -1,6 +1,5 @@
 """Weights that free the misfits of their units, so that no term drowns the others."""
 
-
 import numpy as np
 
 from problems import sampling, scales
