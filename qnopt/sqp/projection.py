@@ -15,6 +15,7 @@ from qnopt.sqp.subproblem import Solution, Subproblem, least_distance
 _RIDGE = 1e-12  # Of each row's squared length. It keeps dependent rows apart from rounding.
 _ROW_TOLERANCE = 1e-14  # Of the terms of a row.
 _MOST_NEWTON_STEPS = 50
+_RELEASE = 2  # In root-mean-square slopes. On portfolios, 2 needed fewer iterations than 1 or 3.
 _SHARES = 1.0, 0.5, 0.1, 0.01  # Of the way from the Cauchy step to that of H.
 _LEAST_DESCENT = 0.1  # Of a projected step, as a share of the Cauchy step's.
 
@@ -25,6 +26,21 @@ class ProjectedModel:
         self._H, self._diagonal, self._guess = inverse_hessian, diagonal, guess
 
     def solve(self, program: Subproblem) -> Solution | None:
+        """A variable leaves its bound only for a slope that stands out among the free ones'.
+
+        Otherwise thousands come and go at each iteration, and H never learns any one face.
+        """
+        g, J, _, _, below, above, _ = program
+        squares = (g - self._guess @ J) ** 2 * self._diagonal
+        is_resting = (below == 0) | (above == 0)
+        if not is_resting.all():
+            held = is_resting & (squares < _RELEASE**2 * squares.mean(where=~is_resting))
+            face = program._replace(below=np.where(held, 0, below), above=np.where(held, 0, above))
+            if held.any() and (solution := self._solve(face)):
+                return solution
+        return self._solve(program)
+
+    def _solve(self, program: Subproblem) -> Solution | None:
         g, J, lower, upper, below, above, softness = program
         D = self._diagonal
         if (projected := _project(program, -D * g, D, self._guess)) is None:
