@@ -87,10 +87,11 @@ def _as_slsqp_lists_them(constraints: Constraints, multipliers: Vector) -> Vecto
     equalities: list[Vector] = []
     inequalities: list[Vector] = []
     mixed: list[Vector] = []
-    for block, rows in zip(constraints.blocks, constraints.rows, strict=True):
+    for block, rows in constraints.parts:
         values, is_equality = multipliers[rows], block.lower == block.upper
         equalities.append(values[is_equality])
-        for sign, limits in (1, block.lower), (-1, block.upper):
-            chosen = np.maximum(sign * values, 0)[np.isfinite(limits) & ~is_equality]
-            (mixed if is_equality.any() else inequalities).append(chosen)
+        sides = np.maximum([values, -values], 0)[
+            np.isfinite(constraints.limits[:, rows]) & ~is_equality
+        ]
+        (mixed if len(equalities[-1]) else inequalities).append(sides)
     return np.concatenate([[], *equalities, *inequalities, *mixed])

@@ -121,6 +121,8 @@ def _limits(title: str, lower: Any, upper: Any, m: int) -> tuple[Vector, Vector]
 
 
 def _dense(matrix: Any) -> Matrix:
+    if isinstance(matrix, np.ndarray):
+        return np.asarray(matrix, dtype=float)
     if isinstance(matrix, LinearOperator):
         matrix = matrix.H.matmat(np.eye(matrix.shape[0])).T
     return np.asarray(matrix.toarray() if issparse(matrix) else matrix, dtype=float)

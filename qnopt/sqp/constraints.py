@@ -1,7 +1,7 @@
 """General constraints as the solver sees them: lower ≤ c(x) ≤ upper, one row each."""
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import sqrt
 from typing import NamedTuple
 
@@ -28,9 +28,9 @@ class Block(NamedTuple):
 
 class Constraints:
     def __init__(self, blocks: Sequence[Block], box: Box) -> None:
-        self.blocks, self._box = blocks, box
-        ends = np.cumsum([0, *(len(block.lower) for block in blocks)]).tolist()
-        self.rows = [slice(*pair) for pair in pairwise(ends)]
+        self._box = box
+        ends = pairwise(accumulate((len(block.lower) for block in blocks), initial=0))
+        self.parts = [(block, slice(*pair)) for block, pair in zip(blocks, ends, strict=True)]
         self.lower = np.concatenate([[], *(block.lower for block in blocks)])
         self.upper = np.concatenate([[], *(block.upper for block in blocks)])
         self.limits = np.array([self.lower, self.upper])
@@ -39,14 +39,14 @@ class Constraints:
 
     def values(self, x: Vector) -> Vector:
         c = np.empty(len(self.lower))
-        for block, rows in zip(self.blocks, self.rows, strict=True):
+        for block, rows in self.parts:
             c[rows] = block.values(x)
         return c
 
     def jacobian(self, x: Vector, c: Vector, nearby: Matrix | None, is_central: bool) -> Matrix:
         """`nearby` is a Jacobian from close to x, from which differences take their steps."""
         J = np.empty((len(c), len(x)))
-        for block, rows in zip(self.blocks, self.rows, strict=True):
+        for block, rows in self.parts:
             if callable(block.jacobian):
                 J[rows] = block.jacobian(x)
                 continue
@@ -59,7 +59,7 @@ class Constraints:
         return c - np.minimum(np.maximum(c, self.lower), self.upper)
 
     def name(self, row: int) -> str:
-        index, rows = next((i, rows) for i, rows in enumerate(self.rows) if row < rows.stop)
+        index, rows = next((i, rows) for i, (_, rows) in enumerate(self.parts) if row < rows.stop)
         entry = f"entry {row - rows.start} of " if rows.stop - rows.start > 1 else ""
         return f"{entry}constraint {index}"
 

@@ -3,19 +3,22 @@
 A change of unit in the loss or in a constraint cancels from every test here.
 """
 
-from math import sqrt
+from functools import cached_property
+from math import inf, sqrt
 
 import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
-from qnopt.linalg.arrays import Vector
+from qnopt.linalg.arrays import Mask, Vector
 from qnopt.linalg.vectors import dot, norm
+from qnopt.objective.scales import UNDERFLOW
 from qnopt.sqp.problem import Problem
 from qnopt.sqp.state import SqpState
 
 # A row holds when its violation is this share of what the variables' moves do to it. The second
 # serves constraints that have proved too noisy for the first.
 FEASIBLE, ROUGHLY_FEASIBLE = 1e-9, 1e-6
+_FAR_FROM_FEASIBLE = 1e-3  # A weighted violation that no tolerance allows.
 _ROUNDINGS = 100  # The error of a long sum, in roundings of its terms.
 _LEAST_MOVE = 1e-3  # A variable that ends at zero is resolved to this share of the longest move.
 
@@ -30,33 +33,46 @@ _ZERO = 1e-12  # A loss is zero at this share of both its range and its curvatur
 
 
 class Optimality:
-    """The measures at one state."""
+    """The measures at one state. Those that only a last iteration needs are computed on demand."""
 
     def __init__(self, problem: Problem, state: SqpState) -> None:
         self._problem, self._state = problem, state
-        constraints, box = problem.constraints, problem.box
-        (x, f, g, _), ranges = state.point, state.ranges
-        magnitudes, slopes = np.abs(x), np.abs(state.J)
-        self.sizes = np.maximum(magnitudes, ranges.units)
-        # Sizes that err on the small side, even for a date, a map coordinate or a far start.
-        moves = np.minimum(magnitudes, ranges.travelled)
-        longest = max(
-            (moves / ranges.units).max(), _LEAST_MOVE * (ranges.travelled / ranges.units).max()
+        self._magnitudes, self._slopes = np.abs(state.point.x), np.abs(state.J)
+        self.sizes = np.maximum(self._magnitudes, state.ranges.units)
+        terms = self._slopes.dot(self._magnitudes) + np.abs(state.c)
+        self.rounding = problem.constraints.precision * terms
+        self.violations = np.abs(problem.constraints.excess(state.c))
+        extents = self._slopes.dot(self.sizes) + self.violations
+        self.weights = np.sign(extents) / (extents + UNDERFLOW)  # Each row's 1/unit, or 0.
+        self.violation = self.weighted(self.violations)
+        self.is_feasible = not np.count_nonzero(self.violations > self.rounding) or (
+            self.violation < _FAR_FROM_FEASIBLE and not self._is_violated.any()
         )
-        self.moves = moves = np.maximum(moves, _LEAST_MOVE * min(longest, 1.0) * ranges.units)
 
-        self.violations = np.abs(constraints.excess(state.c))
-        self.rounding = constraints.precision * (slopes @ magnitudes + np.abs(state.c))
-        share = ROUGHLY_FEASIBLE if state.progress.is_rough else FEASIBLE
-        self.tolerances = slopes @ (share * moves) + _ROUNDINGS * self.rounding
-        self.is_feasible = bool((self.violations <= self.tolerances).all())
-        extents = slopes @ self.sizes + self.violations
-        self.weights = 1 / np.where(extents > 0, extents, np.inf)  # Each row's 1/unit.
-        self.violation = sqrt(np.square(self.weights * self.violations).sum())
+    def weighted(self, excess: Vector) -> float:
+        """The norm of a violation, with each row in its unit."""
+        scaled = self.weights * excess
+        return sqrt(scaled.dot(scaled))
 
-        is_inside = (box.lower < x) & (x < box.upper)
-        self._range = ranges.highest - ranges.lowest
-        self.loss_scale = max(min(abs(f), self._range), dot(np.abs(g * is_inside), moves))
+    @cached_property
+    def _moves(self) -> Vector:
+        """Sizes that err on the small side, even for a date, a map coordinate or a far start."""
+        travelled, units = self._state.ranges.travelled, self._state.ranges.units
+        moves = np.minimum(self._magnitudes, travelled)
+        longest = (np.maximum(moves, _LEAST_MOVE * travelled) / units).max()
+        return np.maximum(moves, _LEAST_MOVE * min(longest, 1.0) * units)
+
+    @property
+    def _is_violated(self) -> Mask:
+        share = ROUGHLY_FEASIBLE if self._state.progress.is_rough else FEASIBLE
+        return self.violations > share * self._slopes.dot(self._moves) + _ROUNDINGS * self.rounding
+
+    @cached_property
+    def loss_scale(self) -> float:
+        """A sparing measure of what the loss varies by: one that no constant in it can inflate."""
+        (x, f, g, _), box = self._state.point, self._problem.box
+        slope = dot(np.abs(g) * ((box.lower < x) & (x < box.upper)), self._moves)
+        return max(min(abs(f), self._state.ranges.spread), slope)
 
     @property
     def loss_unit(self) -> float:
@@ -66,31 +82,35 @@ class Optimality:
 
     def curvature(self, sizes: Vector) -> float:
         """Of the Lagrangian along the last step, with the variables in these units."""
-        s, y = self._state.last_step.secant
+        s, y, *_ = self._state.last_step
         return norm(y * sizes) / norm(s / sizes) if s.any() else 0.0
 
     def is_stationary(self, multipliers: Vector, decrease: float) -> bool:
-        """Whether the KKT conditions hold. `decrease` is the one that H predicts."""
-        state, scale = self._state, self.loss_scale
-        if not scale and multipliers.any() and self.is_stationary(0 * multipliers, np.inf):
-            return True  # A constant loss has no scale for the multipliers' error.
-        r, reach = self.slopes(multipliers)
-        changes = np.abs(r) * reach
-        residual = changes.sum() + self.gap(multipliers)
-        if abs(state.point.f) <= _ZERO * self._range:
-            curvature = self.curvature(self.moves)
-            scale = max(scale, curvature) if abs(state.point.f) <= _ZERO * curvature else scale
-        share = RESIDUAL_WITH_MODEL if decrease <= DECREASE * self.loss_scale else RESIDUAL
-        if not residual <= share * scale:
+        """Whether the KKT conditions hold. `decrease` is what H predicts, or ∞ if unknown."""
+        state, f = self._state, abs(self._state.point.f)
+        is_near_zero = f <= _ZERO * state.ranges.spread
+        if not is_near_zero and inf > decrease > RESIDUAL * (
+            f + dot(np.abs(state.point.g), self.sizes)
+        ):
             return False
-        forces = np.maximum(state.ranges.forces, np.abs(multipliers) @ np.abs(state.J))
+        scale = self.loss_scale
+        if not scale and multipliers.any() and self.is_stationary(0 * multipliers, inf):
+            return True  # A constant loss has no scale for the multipliers' error.
+        (r, reach), gap = self.slopes(multipliers), self.gap(multipliers)
+        share = RESIDUAL_WITH_MODEL if decrease + gap <= DECREASE * scale else RESIDUAL
+        if is_near_zero and f <= _ZERO * (curvature := self.curvature(self._moves)):
+            scale = max(scale, curvature)
+        changes = np.abs(r) * reach
+        if not changes.sum() + gap <= share * scale:
+            return False
+        forces = np.maximum(state.ranges.forces, np.abs(multipliers).dot(self._slopes))
         negligible = _NEGLIGIBLE_WITH_DIFFERENCES if self._problem.approximate else _NEGLIGIBLE
         return bool(((np.abs(r) <= _BALANCED * forces) | (changes <= negligible * scale)).all())
 
     def slopes(self, multipliers: Vector) -> tuple[Vector, Vector]:
         """The Lagrangian's gradient, and how far each variable can follow it."""
         state, box = self._state, self._problem.box
-        x, r = state.point.x, state.point.g - multipliers @ state.J
+        x, r = state.point.x, state.point.g - multipliers.dot(state.J)
         return r, np.minimum(self.sizes, np.where(r > 0, x - box.lower, box.upper - x))
 
     def gap(self, multipliers: Vector) -> float:
@@ -105,5 +125,5 @@ class Optimality:
         return Stop(Reason.STATIONARY, f"Converged to a feasible, stationary point: {numbers}.")
 
     def worst(self) -> str:
-        row = int((self.weights * self.violations * (self.violations > self.tolerances)).argmax())
+        row = int((self.weights * self.violations * self._is_violated).argmax())
         return f"{self._problem.constraints.name(row)}, by {self.violations[row]:.3g}"

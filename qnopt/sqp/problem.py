@@ -14,6 +14,10 @@ from qnopt.sqp.constraints import Constraints, difference_sizes
 Derivatives = tuple[Point, Matrix, Scales]
 
 
+def all_finite(values: np.ndarray) -> bool:
+    return np.count_nonzero(np.isfinite(values)) == values.size  # A third of the time of `all`.
+
+
 class Problem:
     def __init__(self, objective: Objective, constraints: Constraints, box: Box) -> None:
         self.objective, self.constraints, self.box = objective, constraints, box
@@ -39,9 +43,10 @@ class Problem:
     def what_is_not_finite(self, point: Point, c: Vector, J: Matrix) -> str:
         if not point.finite:
             return "The gradient" if abs(point.f) < inf else "The loss"
-        for what, is_finite in ("value", np.isfinite(c)), ("Jacobian", np.isfinite(J).all(axis=1)):
-            if not is_finite.all():
-                return f"The {what} of {self.constraints.name(int(is_finite.argmin()))}"
+        for what, values in ("value", c), ("Jacobian", J):
+            if not all_finite(values):
+                row = np.argwhere(~np.isfinite(values))[0, 0]
+                return f"The {what} of {self.constraints.name(row)}"
         return ""
 
     def _guessed(self, point: Point, nearby: Point, scales: Scales) -> Scales:

@@ -83,8 +83,8 @@ def _project(
     """
     _, J, lower, upper, below, above, softness = program
     soft = np.zeros(len(J)) if softness is None else softness
-    JD, slopes = J * D, np.abs(J)
-    lengths, unclipped = np.einsum("ij,ij->i", J, JD), centre + multipliers @ JD
+    slopes, unclipped = np.abs(J), centre + D * (multipliers @ J)
+    lengths = np.einsum("ij,ij,j->i", J, J, D)
     for _ in range(_MOST_NEWTON_STEPS):
         d = np.clip(unclipped, below, above)
         Jd, free = J @ d, d == unclipped
@@ -94,7 +94,8 @@ def _project(
             np.abs(values - targets) <= _ROW_TOLERANCE * (slopes @ np.abs(d) + np.abs(values))
         ).all():
             return d, multipliers
-        solved = _multipliers(program, (J * free) @ JD.T, Jd, multipliers, lengths)
+        moving = J.compress(free, axis=1)
+        solved = _multipliers(program, moving * D[free] @ moving.T, Jd, multipliers, lengths)
         if solved is None:
             return None
         change = solved - multipliers
@@ -102,8 +103,9 @@ def _project(
         gain = float((limits - values) @ change + (limits - targets) @ multipliers)
         if not gain > 0:
             return d, multipliers
-        share = _dual_step(program, unclipped, d, change @ J, D, gain, float(soft @ change**2))
-        multipliers, unclipped = multipliers + share * change, unclipped + share * change @ JD
+        force = change @ J
+        share = _dual_step(program, unclipped, d, force, D, gain, float(soft @ change**2))
+        multipliers, unclipped = multipliers + share * change, unclipped + share * D * force
     return None
 
 

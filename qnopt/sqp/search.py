@@ -1,7 +1,7 @@
 """Backtracking on a merit function, f + penalty(c), with a second-order correction."""
 
 from collections.abc import Callable, Iterator
-from math import inf, isfinite, sqrt
+from math import inf, isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -10,15 +10,15 @@ from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.point import Point
 from qnopt.sqp.optimality import Optimality
-from qnopt.sqp.problem import Problem
+from qnopt.sqp.problem import Problem, all_finite
 from qnopt.sqp.state import SqpState
 from qnopt.sqp.subproblem import Model, Solution, Subproblem
 
 LONGEST_TRIAL = 3.0  # In the variables' sizes, until a trial that long has succeeded.
 _MOST_VIOLATION = 10  # In the rows' units. The merit function alone may fall without end.
 _SHORTEST, _LONGEST, _AFTER_NAN = 0.1, 0.5, 0.3  # The next trial, as a share of the last.
-_RECORD = 0.01
-_ROUNDINGS = 4
+_RECORD = 0.01  # Of the least violation so far. Only a Newton step gains two digits.
+_ROUNDINGS = 4  # The error of the merit function, in roundings of its terms.
 
 
 class Plan(NamedTuple):
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     model: Model
     program: Subproblem
     solution: Solution
-    penalty: Callable[[Vector], float]  # Of the constraints' excess.
+    penalty: Callable[[Vector], float]  # Of the constraints' violations.
 
 
 class Trial(NamedTuple):
@@ -40,64 +40,64 @@ class Trial(NamedTuple):
 
 
 def acceptable_trials(
-    problem: Problem,
-    state: SqpState,
-    here: Optimality,
-    plan: Plan,
-    c1: float,
-    max_trials: int,
+    problem: Problem, state: SqpState, here: Optimality, plan: Plan, c1: float, max_trials: int
 ) -> Iterator[Trial]:
     """Ever shorter steps that lower the merit function enough. The caller takes one or goes on."""
-    objective, constraints, box = problem.objective, problem.constraints, problem.box
+    objective, constraints, penalty = problem.objective, problem.constraints, plan.penalty
+    (x, f, g, _), (d, multipliers, Bd, _) = state.point, plan.solution
+    c_linear, first_penalty = state.c + state.J.dot(d), penalty(here.violations)
+    penalty_slope = -first_penalty
+    if plan.program.softness is not None:
+        penalty_slope += penalty(np.abs(constraints.excess(c_linear)))
+    slope, merit = dot(g, d) + penalty_slope, f + first_penalty
+    rounding = objective.precision * (abs(f) + dot(np.abs(g), np.abs(x)))
+    noise = _ROUNDINGS * (rounding + np.abs(multipliers).dot(here.rounding))
+    noise = max(noise, state.scales.noise)
 
-    def penalty(c: Vector) -> float:
-        return plan.penalty(constraints.excess(c))
+    def is_acceptable(change: float, violation: float) -> bool:
+        if violation > here.violation + _MOST_VIOLATION:
+            return False
+        if (shortfall := change - c1 * length * slope - noise) <= 0:
+            return True
+        # A step need only improve on the worse of the last two points, which spares corrections,
+        # or else come far nearer to feasible than any before.
+        previous = state.previous_f + penalty(np.abs(constraints.excess(state.previous_c)))
+        record = _RECORD * min(here.violation, state.progress.least_violation)
+        return shortfall <= previous - merit or (violation < record and not here.is_feasible)
 
-    (x, f, g, _), c, (d, multipliers, Bd, _) = state.point, state.c, plan.solution
-    Jd, first_penalty = state.J @ d, penalty(c)
-    penalty_slope = penalty(c + Jd) - first_penalty
-    slope = dot(g, d) + penalty_slope
-    rounding = objective.precision * (abs(f) + np.abs(g) @ np.abs(x))
-    noise = max(_ROUNDINGS * (rounding + np.abs(multipliers) @ here.rounding), state.scales.noise)
-    # A step need only improve on the worse of the last two points, which spares many corrections.
-    slack = max(state.previous[0] - f + penalty(state.previous[1:]) - first_penalty, 0.0) + noise
-    # Nor need it lower the merit function if it comes far nearer to feasible than any before.
-    record = (
-        0.0 if here.is_feasible else _RECORD * min(here.violation, state.progress.least_violation)
-    )
-    longest = LONGEST_TRIAL * state.last_step.reach
-    length, correction = longest / max(np.abs(d / here.sizes).max(), longest), None
+    longest, relative = LONGEST_TRIAL * state.last_step.reach, np.abs(d / here.sizes)
+    length, correction = longest / max(relative.item(relative.argmax()), longest), None
     for count in range(max_trials if slope < noise else 0):
-        s, Bs = length * d, length * Bd
+        s, Bs = (d, Bd) if length == 1 else (length * d, length * Bd)
         if correction is not None:  # An arc that leaves along d and ends at the corrected step.
             s, Bs = s + length**2 * (correction.d - d), Bs + length**2 * (correction.Bd - Bd)
-        x_next = np.where(s <= plan.program.below, box.lower, box.clip(x + s))
-        x_next = np.where(s >= plan.program.above, box.upper, x_next)
-        if np.array_equal(x_next, x):
+        x_next = problem.box.clip(x + s)
+        np.putmask(x_next, s <= plan.program.below, problem.box.lower)
+        np.putmask(x_next, s >= plan.program.above, problem.box.upper)
+        if not np.count_nonzero(x_next - x):
             return
-        point, c_next = objective(x_next, ceiling=-inf), constraints.values(x_next)
-        if not (isfinite(point.f) and np.isfinite(c_next).all()):
+        point, c = objective(x_next, -inf), constraints.values(x_next)
+        if not (isfinite(point.f) and all_finite(c)):
             length *= _AFTER_NAN
             continue
-        excess = constraints.excess(c_next)
-        change = point.f - f + plan.penalty(excess) - first_penalty
-        violation = sqrt(np.square(here.weights * excess).sum())
-        is_lower = (
-            change <= c1 * length * slope + slack and violation <= here.violation + _MOST_VIOLATION
-        )
-        if is_lower or violation < record:
-            yield Trial(point, c_next, Bs, length, count == 0, abs(change) <= noise)
+        violations = np.abs(constraints.excess(c))
+        change = point.f - f + penalty(violations) - first_penalty
+        if is_acceptable(change, here.weighted(violations)):
+            yield Trial(point, c, Bs, length, count == 0, abs(change) <= noise)
         if -length * slope <= noise:
             return
         if count == 0 and length == 1:
-            bend = c_next - c - Jd
-            if point.f - f - multipliers @ bend + penalty_slope < c1 * slope:  # The Maratos effect.
-                program = plan.program
-                program = program._replace(lower=program.lower - bend, upper=program.upper - bend)
-                correction = plan.model.solve(program)
-                if correction and norm((correction.d - d) / here.sizes) < norm(d / here.sizes):
-                    continue
-                correction = None
+            bend = c - c_linear
+            is_maratos = point.f - f - multipliers.dot(bend) + penalty_slope < c1 * slope
+            if is_maratos and (correction := _corrected(plan, bend, here.sizes)):
+                continue
         curvature = change - length * slope
         least = -length * slope / (2 * curvature) if curvature > 0 else _LONGEST
         length *= min(max(least, _SHORTEST), _LONGEST)
+
+
+def _corrected(plan: Plan, bend: Vector, sizes: Vector) -> Solution | None:
+    """The step that allows for the constraints' curvature, unless it is another step altogether."""
+    program, d = plan.program, plan.solution.d
+    new = plan.model.solve(program._replace(lower=program.lower - bend, upper=program.upper - bend))
+    return new if new and norm((new.d - d) / sizes) < norm(d / sizes) else None

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from math import inf
+from math import inf, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from qnopt.driver.budget import BudgetSpent
 from qnopt.driver.stopping import Reason, Stop, Tolerances
 from qnopt.linalg.arrays import Vector
-from qnopt.linalg.vectors import dot
+from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.box import Box
 from qnopt.objective.point import Point
 from qnopt.objective.scales import Scales
@@ -22,13 +22,14 @@ from qnopt.sqp.projection import ProjectedModel
 from qnopt.sqp.recovery import PENALTY, check_stationarity, restore_feasibility
 from qnopt.sqp.search import Plan, acceptable_trials
 from qnopt.sqp.state import SqpState
-from qnopt.sqp.subproblem import DenseModel, Model, Subproblem
+from qnopt.sqp.subproblem import DenseModel, Model, Solution, Subproblem
 
 MOST_DENSE = 100  # Variables. An exact subproblem costs n³, which pays above this...
 VARIABLES_PER_ROW = 4  # ...only with a row for every few variables.
 MULTIPLIER_MARGIN = 1.5  # The ℓ₁ penalty gives descent once its weights exceed the multipliers.
 PATIENCE = 8  # Idle iterations before a recovery.
 _LEAST_SOFTNESS = 1e-12  # A violation, in the rows' units, that rounding may cause.
+_AGREEING_DIGITS = 0.4  # The least share of its digits that an unedited constraint keeps.
 _FARTHEST = 1e20  # In the variables' units.
 
 
@@ -74,16 +75,15 @@ class SqpSolver:
 
     def relocated(self, state: SqpState, point: Point) -> SqpState:
         """A stored state, once the constraints have proved to be those that it was made with."""
-        c = self.problem.constraints.values(point.x)
-        if c.shape == state.c.shape and np.allclose(
-            state.limits, self.problem.constraints.limits, rtol=1e-12, atol=0
-        ):
-            J = self.problem.constraints.jacobian(point.x, c, state.J, state.scales.is_central)
-            sizes = np.maximum(np.abs(point.x), state.ranges.units)
-            changes = np.abs(c - state.c) + np.abs(J - state.J) @ sizes / 1000
-            if (
-                changes <= self.problem.constraints.precision**0.4 * (np.abs(J) @ sizes + np.abs(c))
-            ).all():
+        constraints = self.problem.constraints
+        c, share = constraints.values(point.x), constraints.precision**_AGREEING_DIGITS
+        if c.shape == state.c.shape and np.allclose(state.limits, constraints.limits, share, 0):
+            J = constraints.jacobian(point.x, c, state.J, state.scales.is_central)
+            sizes = Optimality(self.problem, state).sizes
+            terms = np.abs(J) @ sizes + np.abs(c)
+            # Differences have half the digits of the values.
+            changes = np.abs(c - state.c) + sqrt(share) * np.abs(J - state.J) @ sizes
+            if (changes <= share * terms).all():
                 return state
         raise ValueError(
             "The checkpoint belongs to other constraints. It is unchanged. Give another path to "
@@ -97,19 +97,15 @@ class SqpSolver:
         return None
 
     def step(self) -> Stop | None:
-        problem, state, settings = self.problem, self.state, self.settings
+        problem, state, (*_, c1, max_trials) = self.problem, self.state, self.settings
         here = Optimality(problem, state)
-        if (plan := self._plan(here)) is None:
-            return (
-                self._recover(here)
-                if state.is_initial
-                else self._commit(transitions.restarted(problem, state))
-            )
-        stop = self._converged(here, plan) if here.is_feasible else None
+        if (plan := self._plan(here)) is None:  # Rounding has spoiled H, or the program itself.
+            if state.is_initial:
+                return self._recover(here)
+            return self._commit(transitions.restarted(problem, state))
+        stop = self._converged(here, plan.solution) if here.is_feasible else None
         if (state.progress.owes_step or not stop) and state.progress.idle < PATIENCE:
-            for trial in acceptable_trials(
-                problem, state, here, plan, settings.c1, settings.max_trials
-            ):
+            for trial in acceptable_trials(problem, state, here, plan, c1, max_trials):
                 if advanced := transitions.advanced(problem, state, here, plan, trial):
                     return self._commit(advanced)
         self.state = state._replace(multipliers=plan.solution.multipliers)
@@ -127,43 +123,35 @@ class SqpSolver:
         limits = constraints.lower - state.c, constraints.upper - state.c
         program = Subproblem(state.point.g, state.J, *limits, box.lower - x, box.upper - x)
         if solution := model.solve(program):
-            prices = MULTIPLIER_MARGIN * np.abs(solution.multipliers)
-            return Plan(model, program, solution, lambda excess: float(prices @ np.abs(excess)))
-
-        # This quadratic penalty touches the exact one, price·‖weights·excess‖, from above.
-        price, weights = PENALTY * here.loss_unit, here.weights
-        violation = max(here.violation, _LEAST_SOFTNESS)
-        program = program._replace(softness=violation / price / np.where(weights, weights, 1) ** 2)
-        if solution := model.solve(program):
             return Plan(
-                model, program, solution, lambda e: price * float(np.linalg.norm(weights * e))
+                model, program, solution, (MULTIPLIER_MARGIN * np.abs(solution.multipliers)).dot
             )
-        return None
 
-    def _converged(self, here: Optimality, plan: Plan) -> Stop | None:
-        state, (d, multipliers, *_), tolerances = (
-            self.state,
-            plan.solution,
-            self.settings.tolerances,
-        )
+        # This quadratic penalty touches the exact one, price·‖weights·violations‖, from above.
+        price, weights = PENALTY * here.loss_unit, np.where(here.weights, here.weights, 1.0)
+        softness = max(here.violation, _LEAST_SOFTNESS) / price / weights**2
+        solution = model.solve(program := program._replace(softness=softness))
+        return solution and Plan(model, program, solution, lambda v: price * here.weighted(v))
+
+    def _converged(self, here: Optimality, solution: Solution) -> Stop | None:
+        state, tolerances, multipliers = self.state, self.settings.tolerances, solution.multipliers
         f, ranges = state.point.f, state.ranges
         if (
             f == ranges.lowest < ranges.highest
-            and (ranges.travelled > _FARTHEST * ranges.units).any()
+            and norm(ranges.travelled / ranges.units) > _FARTHEST
         ):
             return Stop(Reason.UNBOUNDED, f"The descent has no end: the loss is {f:.3g}.")
-        decrease = inf if state.is_initial else abs(dot(state.point.g, d)) + here.gap(multipliers)
+        decrease = inf if state.is_initial else abs(dot(state.point.g, solution.d))
         if tolerances.gtol is not None or tolerances.himmelblau:
             r, reach = here.slopes(multipliers)
             return tolerances.at_point(np.append(r * (reach > 0), here.gap(multipliers)))
-        if tolerances.ftol is not None:
+        if (ftol := tolerances.ftol) is not None:
             # SLSQP's test is absolute. A loss that varies by less than 1 has it scaled to suit.
-            limit = tolerances.ftol * min(1.0, ranges.highest - ranges.lowest)
-            change = max(decrease, abs(state.previous[0] - state.point.f))
-            if change < limit and here.violations.sum() < tolerances.ftol:
-                message = f"Converged: the loss changes by {change:.3g} < ftol {tolerances.ftol:g}."
+            change = max(decrease + here.gap(multipliers), abs(state.previous_f - f))
+            if change < ftol * min(1.0, ranges.spread) and here.violations.sum() < ftol:
+                message = f"Converged: the loss changes by {change:.3g} < ftol {ftol:g}."
                 return Stop(Reason.FTOL, message)
-            if inf > decrease > tolerances.ftol:
+            if inf > decrease > ftol:
                 return None
         return here.converged() if here.is_stationary(multipliers, decrease) else None
 
@@ -178,12 +166,8 @@ class SqpSolver:
 
     def _commit(self, state: SqpState) -> Stop | None:
         """Accept a state, and apply the caller's tests of a step if it ends at a feasible point."""
-        old, new, self.state, tolerances = (
-            self.state.point,
-            state.point,
-            state,
-            self.settings.tolerances,
-        )
+        old, new, tolerances = self.state.point, state.point, self.settings.tolerances
+        self.state = state
         if old.x is new.x or not (tolerances.xrtol or tolerances.himmelblau):
             return None
         stop = replace(tolerances, ftol=None).after_step(old.f, new.f, old.x, new.x)

@@ -27,12 +27,17 @@ class Ranges(NamedTuple):
     highest: float
     first_slope: float  # The change of the loss over one unit, at the start.
 
+    @property
+    def spread(self) -> float:
+        return self.highest - self.lowest
+
 
 class LastStep(NamedTuple):
-    length: float = 0.0  # As a multiple of the subproblem's solution.
-    reach: float = 1.0  # The factor on the longest first trial of the next search.
-    secant: Matrix = np.zeros((2, 1))  # The step, and the change of the Lagrangian's gradient.
+    s: Vector = np.zeros(1)
+    y: Vector = np.zeros(1)  # The change of the Lagrangian's gradient.
     gradient_norm: float = inf  # Of the Lagrangian at its end.
+    length: float = 1.0  # As a multiple of the subproblem's solution.
+    reach: float = 1.0  # The factor on the longest first trial of the next search.
 
 
 class Progress(NamedTuple):
@@ -53,7 +58,8 @@ class SqpState(NamedTuple):
     inverse_hessian: InverseHessian  # Of the Lagrangian.
     diagonal: Vector  # A diagonal matrix of about its size.
     is_initial: bool  # H has had no update, so it is that diagonal.
-    previous: Vector  # The loss and c one iteration ago.
+    previous_f: float  # One iteration ago.
+    previous_c: Vector
     scales: Scales
     ranges: Ranges
     last_step: LastStep = LastStep()
@@ -109,12 +115,12 @@ class SqpState(NamedTuple):
 
 
 # The stored keys. Renaming a field changes the format, and needs a new version.
-_PLAIN = "c", "J", "limits", "multipliers", "diagonal", "is_initial", "previous"
+_PLAIN = "c", "J", "limits", "multipliers", "diagonal", "is_initial", "previous_f", "previous_c"
 _PARTS: dict[str, tuple[Any, str]] = {
     "point": (Point, "x f g gradient_norm"),
     "scales": (Scales, "origin decrease noise lengths is_central"),
     "ranges": (Ranges, "start units travelled forces lowest highest first_slope"),
-    "last_step": (LastStep, "length reach secant gradient_norm"),
+    "last_step": (LastStep, "s y gradient_norm length reach"),
     "progress": (Progress, "idle least_violation owes_step is_rough"),
     "counts": (Counts, "nit nfev njev skipped restarts recovery_steps"),
 }

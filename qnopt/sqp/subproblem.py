@@ -6,10 +6,12 @@
 can meet.
 """
 
+from functools import lru_cache
+from math import isfinite
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.linalg.blas import dtrsv
+from scipy.linalg.blas import dnrm2, dtrsv
 from scipy.linalg.lapack import dpotrf
 
 from qnopt.linalg.arrays import Mask, Matrix, Vector
@@ -49,15 +51,15 @@ class DenseModel:
     """With H = LLᵀ and d = Lz, the program is one of least distance in z."""
 
     def __init__(self, inverse_hessian: InverseHessian, n: int) -> None:
-        H = np.array([inverse_hessian.direction(column) for column in -np.eye(n)])
-        self._L, self._is_indefinite = dpotrf(H, lower=True)
+        H = np.array([inverse_hessian.direction(column) for column in _identity(n)])
+        self._L, self._is_indefinite = dpotrf(-H, lower=True)
 
     def solve(self, program: Subproblem) -> Solution | None:
         if self._is_indefinite:
             return None
         g, J, lower, upper, below, above, softness = program
         L, (m, n) = self._L, J.shape
-        centre, A = -(g @ L), np.concatenate((J @ L, L))
+        centre, A = -g.dot(L), np.concatenate((J.dot(L), L))
         if softness is not None:  # One more variable a row, for its violation.
             centre = np.append(centre, np.zeros(m))
             A = np.hstack((A, np.eye(m + n, m) * np.sqrt(softness)))
@@ -65,9 +67,10 @@ class DenseModel:
         if (solved := least_distance(centre, A, lower, upper)) is None:
             return None
         z, multipliers = solved[0][:n], solved[1]
-        on_bounds = multipliers[m:]
-        d = np.where(on_bounds > 0, below, np.where(on_bounds < 0, above, L @ z))
-        d = np.minimum(np.maximum(d, below), above)
+        d = np.minimum(np.maximum(L.dot(z), below), above)
+        if np.count_nonzero(on_bounds := multipliers[m:]):  # Rounding must not leave them short.
+            np.putmask(d, on_bounds > 0, below)
+            np.putmask(d, on_bounds < 0, above)
         return Solution(d, multipliers[:m], dtrsv(L, z, lower=1, trans=1))
 
 
@@ -80,22 +83,27 @@ def least_distance(
     """
     import daqp
 
-    norms = np.sqrt(np.einsum("ij,ij->i", A, A))
-    if not norms.all():
+    norms = np.sqrt(np.vecdot(A, A))
+    if np.count_nonzero(norms) < len(norms):
         if ((lower > 0) | (upper < 0))[norms == 0].any():
             return None
         lower, upper = np.where(norms, lower, -np.inf), np.where(norms, upper, np.inf)
         norms[norms == 0] = 1.0
     lower, upper = lower / norms, upper / norms
-    size = max(np.abs(centre).max(), lower.max(), -upper.min(), _TINY)
+    size = max(dnrm2(centre), lower[lower.argmax()], -upper[upper.argmin()], _TINY)
     z, _, status, details = daqp.solve(
-        np.eye(len(centre)),
+        _identity(len(centre)),
         centre / -size,
         A / norms[:, None],
         upper / size,
         lower / size,
         **_SETTINGS,
     )
-    if status != _SOLVED or not np.isfinite(z).all():
+    if status != _SOLVED or not isfinite(z.dot(z)):
         return None
     return size * z, -size * details["lam"] / norms
+
+
+@lru_cache(maxsize=2)
+def _identity(n: int) -> Matrix:
+    return np.eye(n)

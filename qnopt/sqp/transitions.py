@@ -10,7 +10,7 @@ from qnopt.quasi_newton.state import Counts
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.sqp import curvature
 from qnopt.sqp.optimality import Optimality
-from qnopt.sqp.problem import Problem
+from qnopt.sqp.problem import Problem, all_finite
 from qnopt.sqp.search import Plan, Trial
 from qnopt.sqp.state import LastStep, Progress, Ranges, SqpState
 
@@ -19,55 +19,38 @@ _REACH_GROWTH = 10
 
 
 def first_state(problem: Problem, point: Point, scales: Scales, store: InverseHessian) -> SqpState:
-    x, c = point.x, problem.constraints.values(point.x)
+    x, f, c = point.x, point.f, problem.constraints.values(point.x)
     J = problem.constraints.jacobian(x, c, None, is_central=False)
     g, units = np.zeros(len(x)), np.ones(len(x))
     if not problem.what_is_not_finite(point, c, J):
         g = point.g * problem.movable
         units = curvature.first_units(x, g, J)
-    ranges = Ranges(x, units, np.zeros(len(x)), np.abs(g), point.f, point.f, norm(g * units))
-    diagonal, previous = curvature.first_diagonal(g, units), np.append(point.f, c)
-    state = SqpState(
-        point,
-        c,
-        J,
-        problem.constraints.limits,
-        np.zeros(len(c)),
-        store,
-        diagonal,
-        False,
-        previous,
-        scales,
-        ranges,
-    )
-    return state._replace(counts=_counted(problem, state.counts))
+    ranges = Ranges(x, units, np.zeros(len(x)), np.abs(g), f, f, norm(g * units))
+    rows = c, J, problem.constraints.limits, np.zeros(len(c))
+    diagonal, counts = curvature.first_diagonal(g, units), _counted(problem, Counts())
+    return SqpState(point, *rows, store, diagonal, False, f, c, scales, ranges, counts=counts)
 
 
 def moved(
-    problem: Problem, state: SqpState, point: Point, c: Vector, multipliers: Vector
+    problem: Problem, old: SqpState, point: Point, c: Vector, multipliers: Vector
 ) -> SqpState | None:
     """The same H one iteration later, unless a derivative is not finite there."""
-    point, J, scales = problem.derivatives(point, c, (state.point, state.J, state.scales))
-    if not (point.finite and np.isfinite(J).all()):
+    point, J, scales = problem.derivatives(point, c, (old.point, old.J, old.scales))
+    if not (point.finite and all_finite(J)):
         return None
-    x, r, ranges = point.x, point.g - multipliers @ J, state.ranges
-    ranges = ranges._replace(
-        travelled=np.maximum(ranges.travelled, np.abs(x - ranges.start)),
-        forces=np.maximum(ranges.forces, np.maximum(np.abs(point.g), np.abs(r))),
-        lowest=min(ranges.lowest, point.f),
-        highest=max(ranges.highest, point.f),
+    (x, f, g, _), (start, units, travelled, forces, lowest, highest, slope) = point, old.ranges
+    r = g - multipliers.dot(J)
+    travelled = np.maximum(travelled, np.abs(x - start))
+    forces = np.maximum(forces, np.maximum(np.abs(g), np.abs(r)))
+    ranges = Ranges(start, units, travelled, forces, min(lowest, f), max(highest, f), slope)
+    y = (r - old.point.g + multipliers.dot(old.J)) * problem.movable
+    step = LastStep(x - old.point.x, y, norm(r * problem.box.free(x, r)))
+    rows, matrices = (
+        (c, J, old.limits, multipliers),
+        (old.inverse_hessian, old.diagonal, old.is_initial),
     )
-    return state._replace(
-        point=point,
-        c=c,
-        J=J,
-        multipliers=multipliers,
-        previous=np.append(state.point.f, state.c),
-        scales=scales,
-        ranges=ranges,
-        last_step=LastStep(1.0, gradient_norm=norm(r * problem.box.free(x, r))),
-        counts=_counted(problem, state.counts)._replace(nit=state.nit + 1),
-    )
+    rest = old.point.f, old.c, scales, ranges, step, old.progress
+    return SqpState(point, *rows, *matrices, *rest, _counted(problem, old.counts, iterations=1))
 
 
 def advanced(
@@ -76,16 +59,15 @@ def advanced(
     """After an accepted step, with what it has shown of the curvature."""
     if (new := moved(problem, old, trial.point, trial.c, plan.solution.multipliers)) is None:
         return None
-    s = new.point.x - old.point.x
-    y = (new.point.g - old.point.g - new.multipliers @ (new.J - old.J)) * problem.movable
-    secant = np.array([s, y])
+    s, y, gradient_norm, *_ = new.last_step
+    reach = _REACH_GROWTH * old.last_step.reach if trial.is_first and trial.length < 1 else 1.0
+    step = LastStep(s, y, gradient_norm, trial.length, reach)
     if (free := plan.solution.free) is not None:
         s, y = s * free, y * free
     updated = curvature.updated(old.inverse_hessian, old.diagonal, old.is_initial, s, y, trial.Bs)
     store, diagonal = updated or (old.inverse_hessian, old.diagonal)
-    reach = _REACH_GROWTH * old.last_step.reach if trial.is_first and trial.length < 1 else 1.0
 
-    idle, least_violation = old.progress.idle, old.progress.least_violation
+    idle, least_violation, _, is_rough = old.progress
     is_crawling = trial.length < _CRAWL and not trial.is_first
     if not here.is_feasible and here.violation < least_violation / 2:
         idle, least_violation = 0, here.violation
@@ -95,8 +77,8 @@ def advanced(
         inverse_hessian=store,
         diagonal=diagonal,
         is_initial=old.is_initial and not updated,
-        last_step=LastStep(trial.length, reach, secant, new.last_step.gradient_norm),
-        progress=Progress(idle, least_violation, is_rough=old.progress.is_rough),
+        last_step=step,
+        progress=Progress(idle, least_violation, False, is_rough),
         counts=new.counts if updated else new.counts._replace(skipped=new.counts.skipped + 1),
     )
 
@@ -108,7 +90,8 @@ def restarted(problem: Problem, state: SqpState) -> SqpState:
         inverse_hessian=state.inverse_hessian.restarted(diagonal),
         diagonal=diagonal,
         is_initial=True,
-        previous=np.append(state.point.f, state.c),
+        previous_f=state.point.f,
+        previous_c=state.c,
         progress=Progress(is_rough=state.progress.is_rough),
         counts=state.counts._replace(restarts=state.counts.restarts + 1),
     )
@@ -123,6 +106,6 @@ def refined(problem: Problem, state: SqpState) -> SqpState:
     return state._replace(scales=scales, progress=progress, counts=_counted(problem, state.counts))
 
 
-def _counted(problem: Problem, counts: Counts) -> Counts:
+def _counted(problem: Problem, counts: Counts, iterations: int = 0) -> Counts:
     budget = problem.objective.budget
-    return counts._replace(nfev=budget.nfev, njev=budget.njev)
+    return Counts(counts.nit + iterations, budget.nfev, budget.njev, *counts[3:])
