@@ -9,7 +9,7 @@ from math import inf, sqrt
 import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
-from qnopt.linalg.arrays import Mask, Vector
+from qnopt.linalg.arrays import EPS, Mask, Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.scales import UNDERFLOW
 from qnopt.sqp.problem import Problem
@@ -64,8 +64,14 @@ class Optimality:
 
     @property
     def _is_violated(self) -> Mask:
-        share = ROUGHLY_FEASIBLE if self._state.progress.is_rough else FEASIBLE
-        return self.violations > share * self._slopes.dot(self._moves) + _ROUNDINGS * self.rounding
+        state, s = self._state, self._state.last_step.s
+        changes = self._slopes.dot(self._moves)
+        if s.any() and not state.is_initial:  # A degenerate row has a curvature but no slope.
+            bends = np.abs(state.previous_c - state.c + state.J.dot(s))
+            changes += bends / max(norm(s / self._moves) ** 2, EPS)
+            changes = np.minimum(changes, self._slopes.dot(self.sizes))
+        share = ROUGHLY_FEASIBLE if state.progress.is_rough else FEASIBLE
+        return self.violations > share * changes + _ROUNDINGS * self.rounding
 
     @cached_property
     def loss_scale(self) -> float:

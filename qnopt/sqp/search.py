@@ -17,7 +17,7 @@ from qnopt.sqp.subproblem import Model, Solution, Subproblem
 LONGEST_TRIAL = 3.0  # In the variables' sizes, until a trial that long has succeeded.
 _MOST_VIOLATION = 10  # In the rows' units. The merit function alone may fall without end.
 _SHORTEST, _LONGEST, _AFTER_NAN = 0.1, 0.5, 0.3  # The next trial, as a share of the last.
-_RECORD = 0.01  # Of the least violation so far. Only a Newton step gains two digits.
+_RECORD = 0.1  # Of the least violation so far.
 _ROUNDINGS = 4  # The error of the merit function, in roundings of its terms.
 
 
