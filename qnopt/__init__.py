@@ -4,6 +4,7 @@ import importlib
 from types import ModuleType
 
 from qnopt.interfaces.fmin import fmin_bfgs, fmin_l_bfgs_b
+from qnopt.interfaces.inverse_hessian import inverse_hessian
 from qnopt.interfaces.minimize import minimize
 from qnopt.interfaces.saved import load_state
 from qnopt.interfaces.scipy_plugin import scipy_method
@@ -19,6 +20,7 @@ __all__ = [
     "Step",
     "fmin_bfgs",
     "fmin_l_bfgs_b",
+    "inverse_hessian",
     "load_state",
     "minimize",
     "scipy_method",

@@ -30,17 +30,17 @@ else:
     _signature = inspect.signature
 
 
-def as_start(x0: Any) -> Vector:
+def as_start(x0: Any, name: str = "x0") -> Vector:
     x = np.array(x0, ndmin=1)
     if x.dtype.kind == "c":
-        raise TypeError("'x0' must be real. Give real and imaginary parts as separate variables.")
+        raise TypeError(f"{name!r} must be real. Give real and imaginary parts as two variables.")
     if x.ndim != 1:
-        raise ValueError(f"'x0' must only have one dimension. Its shape is {x.shape}.")
+        raise ValueError(f"{name!r} must only have one dimension. Its shape is {x.shape}.")
     x = x.astype(float, copy=False)
     if not len(x):
-        raise ValueError("'x0' is empty.")
+        raise ValueError(f"{name!r} is empty.")
     if not np.isfinite(x).all():
-        raise ValueError(f"'x0' is not finite at index {np.flatnonzero(~np.isfinite(x))[0]}.")
+        raise ValueError(f"{name!r} is not finite at index {np.flatnonzero(~np.isfinite(x))[0]}.")
     return x
 
 
