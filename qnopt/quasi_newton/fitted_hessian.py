@@ -14,7 +14,10 @@ from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.objective.scales import MOST_DENSE
 from qnopt.stationarity.model import Pairs
 
-_LEAST_ERROR = 1e-3  # Of a pair, so that no weight dwarfs the others.
+_LEAST_ERROR = 1e-4  # Of a pair, so that no weight dwarfs the others.
+# Steps meet the stiff directions first, so those that they have not met are softer than A₀ says.
+# A₀ is scaled to fit the few that they have only just met: where they outweigh it this many times.
+_JUST_MET, _FEW = 3, 3
 
 
 def with_pairs(pairs: Pairs, new: Pairs) -> Pairs:
@@ -44,9 +47,15 @@ def fitted_inverse(pairs: Sequence[tuple[Vector, Vector]], guess: Matrix) -> Mat
         s, y = s.dot(dtrtri(lower, lower=True)[0].T), y.dot(lower)
         # The normal equations AG + GA = YᵀS + SᵀY + 2A₀, with G = SᵀS + I, in G's eigenvectors.
         values, vectors, _ = dsyev(s.T.dot(s))
-        right = y.T.dot(s) + (lower.T * diagonal).dot(lower)
-        right = vectors.T.dot(right + right.T).dot(vectors)
+        axes = lower.dot(vectors)
+        measured, prior = y.dot(vectors).T.dot(s.dot(vectors)), (axes.T * diagonal).dot(axes)
+        first = values.searchsorted(_JUST_MET)
+        if first:
+            ratios = (measured.diagonal() / prior.diagonal() + 1) / (values + 1)
+            few = np.abs(ratios[first : first + max(_FEW, len(values) // 10)])
+            prior *= few.prod() ** (1 / max(len(few), 1))
+        right = measured + measured.T + 2 * prior
         root, failure = dpotrf(right / (values[:, None] + values + 2), lower=True)
-        factor = dtrtri(root, lower=True)[0].dot(lower.dot(vectors).T)
+        factor = dtrtri(root, lower=True)[0].dot(axes.T)
         inverse = factor.T.dot(factor)
     return guess if failure or not np.isfinite(inverse).all() else inverse
