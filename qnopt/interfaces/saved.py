@@ -18,13 +18,11 @@ from qnopt.linalg.arrays import Vector
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.point import Point
-from qnopt.quasi_newton.methods import METHODS, Method
+from qnopt.quasi_newton.methods import METHODS
 from qnopt.quasi_newton.solver import QuasiNewtonSolver
 from qnopt.quasi_newton.state import State
 from qnopt.quasi_newton.stores import store_suits
 from qnopt.sqp.state import SqpState
-
-_FOR_ANY_STORE = "ssbroyden-cubic", *METHODS  # In order of preference.
 
 
 class Resumable(Solver, Protocol):
@@ -67,9 +65,9 @@ class Saved:
 
     def method_or(self, default: str) -> str:
         """The quasi-Newton method for a call that names none. A default may have changed."""
-        if self._state is not None:
-            names = default, *_FOR_ANY_STORE
-            return next((name for name in names if _suits(METHODS[name], self._state)), default)
+        if isinstance(self._state, State):
+            store, names = self._state.inverse_hessian, (default, *METHODS)
+            return next(name for name in names if store_suits(METHODS[name], store))
         if self._stored and self._stored.method in METHODS:
             return self._stored.method
         return default
@@ -132,20 +130,18 @@ def _read(path: str | os.PathLike[str]) -> Checkpoint:
     return stored._replace(state=kind.from_arrays(stored.state))
 
 
-def _suits(method: Method, state: Any) -> bool:
-    return store_suits(method, state.inverse_hessian)
-
-
 def _check_given(state: Any, solver: Resumable, n: int) -> None:
     if len(state.point.x) != n:
         raise ValueError(f"The state has {len(state.point.x)} variables, but x0 has {n}.")
     if isinstance(solver, QuasiNewtonSolver) == isinstance(state, SqpState):
         raise ValueError("A state of method 'sqp' serves that method alone, and it takes no other.")
-    if isinstance(solver, QuasiNewtonSolver) and not _suits(solver.settings.method, state):
-        raise ValueError(
-            f"Method {solver.settings.method.name!r} cannot use this state: L-BFGS and "
-            "the other methods keep different curvature."
-        )
+    if isinstance(solver, QuasiNewtonSolver):
+        method = solver.settings.method
+        if not store_suits(method, state.inverse_hessian):
+            raise ValueError(
+                f"Method {method.name!r} cannot use this state: L-BFGS and the other methods "
+                "keep different curvature."
+            )
 
 
 def _digest(state: Any, x0: Vector) -> str:

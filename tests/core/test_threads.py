@@ -139,12 +139,14 @@ def test_an_install_where_nothing_can_be_written(script):
     """Plain files stand where the cache's folders would go, which stops even root."""
     install = """
         import importlib.util, os, pathlib, shutil, sys
-        source = importlib.util.find_spec("qnopt").submodule_search_locations[0]
-        shutil.copytree(source, "qnopt", ignore=shutil.ignore_patterns("__pycache__"))
-        for folder, _, _ in os.walk("qnopt"):
+        for package in "qnopt", "problems":
+            source = importlib.util.find_spec(package).submodule_search_locations[0]
+            shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
+        for folder, _, _ in os.walk("."):
             pathlib.Path(folder, "__pycache__").touch()
         sys.path.insert(0, os.getcwd())
         os.environ.pop("NUMBA_CACHE_DIR", None)
     """
+    use = "solve(); print('numba' in sys.modules); import problems"
     nowhere = {"HOME": os.devnull, "XDG_CACHE_HOME": os.devnull}
-    assert script(install, LARGE_PROBLEM, "solve()", **nowhere) == ["8"]
+    assert script(install, LARGE_PROBLEM, use, **nowhere) == ["8", "True"]
