@@ -24,7 +24,7 @@ from qnopt.torch.replica import Iteration, Replica
 from qnopt.torch.shards import Shards
 from qnopt.torch.state_dicts import COUNTERS, KEY, StateDict, exported, imported
 from qnopt.torch.stepping import RANDOM_CLOSURE, Descent
-from qnopt.torch.storage import Device, first_store, placed, rows_on
+from qnopt.torch.storage import Device, first_store, is_sharded, placed, rows_on
 
 _ADVICE = {
     Reason.WRONG_GRADIENT: " The closure must call zero_grad and backward, and clip nothing.",
@@ -152,7 +152,7 @@ class QuasiNewton(torch.optim.Optimizer):
         self, closure: Callable[[], Any], options: StepOptions, parameters: FlatParameters
     ) -> tuple[Any, Stop]:
         ranks, box = self._ranks(), parameters.box()
-        if isinstance(ranks, Ranks) and self._is_sharded(options) and self._shards is None:
+        if isinstance(ranks, Ranks) and self._should_shard(options) and self._shards is None:
             self._shards = Shards(ranks, rows_on(self._device()))
         replica = Replica(closure, self.callback, parameters, ranks, self._counters())
         try:
@@ -164,7 +164,7 @@ class QuasiNewton(torch.optim.Optimizer):
         finally:
             with uninterrupted():
                 parameters.write(replica.accepted)
-        if not self._is_sharded(options):
+        if not self._should_shard(options):
             self._shards = None
         assert replica.stop
         return replica.first_loss, replica.stop
@@ -176,7 +176,7 @@ class QuasiNewton(torch.optim.Optimizer):
         if carryover is None or carryover.layout != parameters.layout:
             carryover = self.state[KEY]["carryover"] = Carryover(parameters.layout)
         n, method = parameters.size, carryover.method_for(options, parameters.size)
-        place = self._device(), self._shards if self._is_sharded(options) else None
+        place = self._device(), self._shards if self._should_shard(options) else None
         carryover.unshare()
         if carryover.state:
             parameters.refine(x, carryover.state.point.x)
@@ -193,12 +193,13 @@ class QuasiNewton(torch.optim.Optimizer):
         first = next(self._params(), None)
         ranks = find_ranks(self.distributed, torch.device("cpu") if first is None else first.device)
         if self._shards and self._shards.ranks.group is not ranks.group:
-            warnings.warn(_SHARDS_LOST, RuntimeWarning, stacklevel=3)
-            self._shards = None
-            self.reset()
+            self._shards, carryover = None, self.state.get(KEY, {}).get("carryover")
+            if carryover and is_sharded(carryover.store):
+                self.reset()
+                warnings.warn(_SHARDS_LOST, RuntimeWarning, stacklevel=3)
         return ranks
 
-    def _is_sharded(self, options: StepOptions) -> bool:
+    def _should_shard(self, options: StepOptions) -> bool:
         if self.sharded is not None:
             return self.sharded
         method = options.method
@@ -246,7 +247,7 @@ class QuasiNewton(torch.optim.Optimizer):
 
         def device_for(options: StepOptions) -> Device:
             """A basis that will be split may be too large for one device."""
-            return None if ranks.size > 1 and self._is_sharded(options) else self._device()
+            return None if ranks.size > 1 and self._should_shard(options) else self._device()
 
         convert = partial(imported, with_curvature=ranks.leads, device_for=device_for)
         with self.register_load_state_dict_pre_hook(convert):  # After the caller's hooks.

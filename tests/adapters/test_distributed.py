@@ -217,8 +217,8 @@ def share_a_basis(rank, folder):
     dist.destroy_process_group()
     if rank == 0:
         results["default"] = default.saved()
-    with pytest.warns(RuntimeWarning, match="before destroy_process_group"):
-        assert large.saved()["optimizer"]["state"][0]["n_iter"] > 1
+        with pytest.warns(RuntimeWarning, match="before destroy_process_group"):
+            assert large.saved()["optimizer"]["state"][0]["n_iter"] > 1
     return results
 
 

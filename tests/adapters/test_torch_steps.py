@@ -226,10 +226,13 @@ def test_an_unbounded_loss_leaves_finite_weights(dtype, parameter, train):
     assert x.isfinite().all() and not optimizer.stop.success
 
 
-def test_a_random_closure_is_named_and_is_no_success(parameter, train, valley):
-    torch.manual_seed(1)
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("fixed_steps", [0, 1])
+def test_a_random_closure_is_named_and_is_no_success(seed, fixed_steps, parameter, train, valley):
+    torch.manual_seed(seed)
     x = parameter()
     optimizer, before = QuasiNewton([x]), valley(x).item()
+    train(optimizer, lambda: valley(x), fixed_steps)
     with pytest.warns(RuntimeWarning, match="different losses at the same weights"):
         for _ in range(20):
             train(optimizer, lambda: valley(x + 0.01 * torch.randn_like(x)), steps=1)
