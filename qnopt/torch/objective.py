@@ -34,18 +34,20 @@ class ClosureObjective(Objective):
                 self.replay.add(point, self.calls[point.f])
         self.replay, self._since_replay = None, []
 
-    def repeats(self, point: Point) -> bool:
-        is_same = super().repeats(point)
-        self.is_random |= not is_same
-        return is_same
-
-    def test_for_randomness(self, point: Point) -> None:
-        """Unlike `repeats`, it allows for rounding, as nothing else suggests randomness yet."""
+    def test_start(self, point: Point) -> None:
+        """Evaluate again. Behind a layer of zeros, only the gradient shows dropout."""
         again = self._evaluate(point.x)
-        self.is_random = not (
-            isclose(again.f, point.f, rel_tol=self.precision**REPEATED_DIGITS)
-            and norm(again.g - point.g) <= RANDOM_GRADIENT_CHANGE * point.gradient_norm
-        )
+        has_changed = norm(again.g - point.g) > RANDOM_GRADIENT_CHANGE * point.gradient_norm
+        self.is_random |= has_changed or self._differ(again.f, point.f)
+
+    def test_end(self, point: Point, decrease: float) -> None:
+        """The same where a run has ended after some `decrease`, and the gradient is rounding."""
+        self.is_random |= self._differ(self._evaluate(point.x).f, point.f, decrease)
+
+    def _differ(self, a: float, b: float, decrease: float = 0.0) -> bool:
+        """A loss that has fallen to zero is a sum of squared rounding errors."""
+        rounding = self.precision**REPEATED_DIGITS
+        return not isclose(a, b, rel_tol=rounding, abs_tol=rounding**2 * abs(decrease))
 
     def _evaluate(self, x: Vector) -> Point:
         replay = self.replay

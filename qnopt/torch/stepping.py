@@ -6,6 +6,7 @@ from math import inf
 
 import numpy as np
 
+from qnopt.driver.budget import BudgetSpent
 from qnopt.driver.loop import Driver
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linesearch.searches import Search
@@ -103,14 +104,14 @@ class Descent:
         return stop
 
     def _repeat_first_call(self, start: State) -> None:
-        """To name a random closure at once. Later, the stationarity check does so if it runs."""
+        """To name a random closure at once."""
         options = self._options
         has_room = (options.max_eval or inf) >= 2 and options.iterations >= 1
         if self._replica.counters["n_iter"] or not has_room:
             return
         if options.max_eval is None:
             self._max_eval += 1
-        self._objective.test_for_randomness(start.point)
+        self._objective.test_start(start.point)
 
     def _first_iteration(self) -> Stop:
         """With its evaluations kept from step to step, so that `max_eval` cannot starve it."""
@@ -134,9 +135,17 @@ class Descent:
         finally:
             carryover.state = solver.state
             self._objective.end_replay(keep=True)
-        if stop.reason in _VERDICTS:
-            carryover.verdict, carryover.cut_short = stop, CutShort()
-        return self._callback_stop or stop
+        return self._callback_stop or (self._confirmed(stop) if stop.reason in _VERDICTS else stop)
+
+    def _confirmed(self, verdict: Stop) -> Stop:
+        """The stationarity check's verdict means nothing if the closure is random."""
+        state, carryover = self._state, self._carryover
+        try:
+            self._objective.test_end(state.point, state.scales.decrease)
+        except BudgetSpent as spent:  # The next step comes to the verdict again, at no cost.
+            return spent.stop
+        carryover.verdict, carryover.cut_short = verdict, CutShort()
+        return verdict
 
     def _accept(self, solver: ClosureSolver) -> None:
         """After each iteration: apply the limits that waited for one, and call back."""
