@@ -28,6 +28,10 @@ class Probe(NamedTuple):
     end: Point  # At x + p.
 
 
+class GoalReached(Exception):
+    """A probe has found a value below the neighbourhood's `goal`."""
+
+
 class Neighbourhood:
     """It remembers the lowest point that it has evaluated, and never leaves the box."""
 
@@ -37,6 +41,7 @@ class Neighbourhood:
         """`gradient` is the point's, without the entries of active variables."""
         self.objective, self.point, self.box, self.scales = objective, point, box, scales
         self.gradient, self.lowest, self.left_domain = gradient, point, False
+        self.goal = -inf
         self.sizes = scales.sizes(point.x)
         x_precision = max(objective.precision, objective.x_precision)
         self.resolution = x_precision * np.abs(point.x) + ZERO_RESOLUTION * np.abs(scales.origin)
@@ -65,6 +70,8 @@ class Neighbourhood:
         self.left_domain |= not isfinite(point.f)
         if point.f < self.lowest.f:
             self.lowest = point
+            if point.f < self.goal:
+                raise GoalReached
         return point
 
     def change(self, step: Vector) -> float:

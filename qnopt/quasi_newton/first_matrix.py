@@ -4,7 +4,7 @@ from math import inf, log
 
 import numpy as np
 
-from qnopt.linalg.arrays import Vector
+from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.lengths import LOG_VARIANCE, measure_lengths
 from qnopt.objective.neighbourhood import Neighbourhood
@@ -15,6 +15,7 @@ _LEAST_POWER = 0.25  # A network's weights give about 0, and a physical model's 
 _SMALL_SPREAD = 2  # Of Σ(log|x|)². It keeps two or three similar sizes from making a trend.
 # The variance of log|gᵢ| that suggests different units. Normal deviates in one unit give 1.2.
 _SUSPICIOUS_VARIANCE = 4
+_ZERO_SLOPE = 10 * EPS  # Beside the others. It is what rounding leaves of a zero due to symmetry.
 # Where sizes do behave as units, little curvature may mean a plateau, on which a long step gets
 # lost. So a measured length exceeds the guess only by what is beyond this factor.
 _DOUBT = 7
@@ -83,7 +84,8 @@ def _slopes_differ(g: Vector) -> bool:
     """A network's many weights differ in slope too, but are too strongly coupled for probes."""
     if not 1 < len(g) <= MOST_DENSE:
         return False
-    logs = [log(abs(slope)) for slope in g.tolist() if slope]
+    least = _ZERO_SLOPE * norm(g)
+    logs = [log(abs(slope)) for slope in g.tolist() if abs(slope) > least]
     mean = sum(logs) / max(len(logs), 1)
     return sum((value - mean) ** 2 for value in logs) > _SUSPICIOUS_VARIANCE * len(logs)
 

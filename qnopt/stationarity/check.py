@@ -14,11 +14,12 @@ import numpy as np
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import EPS, Matrix, Vector
 from qnopt.linalg.vectors import dot, norm
-from qnopt.objective.neighbourhood import Neighbourhood, Probe, random_vector
-from qnopt.objective.noise import measure_noise
+from qnopt.objective.neighbourhood import GoalReached, Neighbourhood, Probe, random_vector
+from qnopt.objective.noise import ROUGHEST, measure_noise
 from qnopt.objective.point import Point
 from qnopt.objective.scales import MOST_DENSE
 from qnopt.stationarity import diagnosis
+from qnopt.stationarity.bundle import shows_minimum
 from qnopt.stationarity.descent import backtrack, extrapolate
 from qnopt.stationarity.lanczos import explore
 from qnopt.stationarity.model import Model, Prober
@@ -57,11 +58,10 @@ class StationarityCheck:
 
     def run(self, search_failed: bool) -> Finding:
         if not (self._objective.approximate or search_failed):
-            with suppress(_Irregular):
-                return self._quick_pass()
-            self.model = Model(self._around, self._variables)
-        self.measure_noise(may_be_rough=search_failed)
-        return self._careful_pass()
+            finding = self._check_smooth()
+            if finding:
+                return finding
+        return self._careful_pass(may_be_rough=search_failed)
 
     def measure_noise(self, may_be_rough: bool) -> None:
         _, inwards, lengths, metric = self._variables
@@ -69,6 +69,19 @@ class StationarityCheck:
         direction = metric.step(random_vector(metric.size, n)) + inwards * lengths
         if direction.any():
             self.measured_noise = measure_noise(self._around, direction / sqrt(n), may_be_rough)
+
+    def _check_smooth(self) -> Finding | None:
+        """With no sign of roughness, a probe that falls far ends the check, as off a plateau."""
+        around = self._around
+        around.goal = self._point.f - ROUGHEST * abs(self._point.f) - around.band.most
+        try:
+            with suppress(_Irregular):
+                return self._quick_pass()
+            return self._careful_pass(may_be_rough=False)
+        except GoalReached:
+            around.goal = -inf
+            finding = self._lower_point()
+            return finding if finding.point else None
 
     def _quick_pass(self) -> Finding:
         is_whole = self._explore(self._gradient_probe)
@@ -78,7 +91,9 @@ class StationarityCheck:
                 return finding
         raise _Irregular
 
-    def _careful_pass(self) -> Finding:
+    def _careful_pass(self, may_be_rough: bool) -> Finding:
+        self.model = Model(self._around, self._variables)
+        self.measure_noise(may_be_rough)
         around, model, tolerance = self._around, self.model, self._around.noise
         is_whole = self._explore(around.probe)
         if self._objective.approximate and model.gain > tolerance:
@@ -89,8 +104,23 @@ class StationarityCheck:
         if around.lowest.f < self._point.f - tolerance:
             return self._lower_point()
         stop = diagnosis.noise_dominates(around, model.probes + model.unmodelled, model.flat > 0)
-        stop = stop or diagnosis.blocked(around, self._uphill())
+        if stop:
+            return Finding(None, stop)
+        stop = diagnosis.blocked(around, self._uphill())
+        if stop and stop.reason == Reason.STALLED:
+            return self._at_kink(stop)
         return Finding(None, stop or self._stationary())
+
+    def _at_kink(self, stalled: Stop) -> Finding:
+        """Differences across a kink are no gradients, and a bundle grows with the variables."""
+        around, point = self._around, self._point
+        if self._objective.approximate or len(point.x) > MOST_DENSE:
+            return Finding(None, stalled)
+        is_minimum = shows_minimum(around)
+        lower = around.lowest if around.lowest.f < point.f - around.noise else None
+        if is_minimum:
+            return Finding(lower, self._stationary())
+        return Finding(lower, None if lower else stalled)
 
     def _explore(self, prober: Prober) -> bool:
         """Measure the model. Return whether it accounts for all the decrease that is left."""
@@ -135,8 +165,19 @@ class StationarityCheck:
         )
         if not is_last:
             return Finding(end, None)
+        end = self._polished(end)
         is_better = end.f <= point.f + tolerance and not np.array_equal(end.x, point.x)
         return Finding(end if is_better else None, self._stationary())
+
+    def _polished(self, end: Point) -> Point:
+        """Under a large constant the probes are long, and exact slopes show what that has left."""
+        around, directions = self._around, self.model.directions
+        slopes = directions.dot(end.g)
+        if self._objective.approximate or slopes.dot(slopes) <= EPS * around.scales.decrease:
+            return end
+        again = around.at(end.x - self._point.x - slopes.dot(directions), inf)
+        is_flatter = norm(directions.dot(again.g)) < norm(slopes)
+        return again if is_flatter and again.f <= end.f + around.noise else end
 
     def _lower_point(self) -> Finding:
         around, point, scales = self._around, self._point, self._around.scales
