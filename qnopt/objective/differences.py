@@ -25,6 +25,9 @@ from qnopt.objective.scales import UNDERFLOW, Scales, assumed_noise
 SCHEMES = ("2-point", "3-point", "cs")
 # Lengths need only be right to a small factor, so their probes may change f by this share of it.
 _LONGEST_FIT = 1e-4
+_SHORTEST_FIT = (
+    1e-60  # Of the size. At x = 0, no rounding ends the shrinking of a probe into noise.
+)
 _LEAST_STEP = 4  # In roundings of x.
 
 
@@ -120,7 +123,8 @@ class Differences(Objective):
     def _fit(self, point: Point, scales: Scales) -> tuple[Vector, Vector]:
         """Slopes and lengths from central differences, with the variables searched side by side."""
         x, f, movable = point.x, point.f, self._movable
-        sizes, shortest = scales.sizes(x), LEAST_ROUNDINGS * self.precision * np.abs(x)
+        sizes = scales.sizes(x)
+        shortest = np.maximum(LEAST_ROUNDINGS * self.precision * np.abs(x), _SHORTEST_FIT * sizes)
         first = self.precision ** (1 / 4) * sizes
         if scales.lengths is not None:
             first = sqrt(scales.band(f, self._noise(x, f)).target) * scales.lengths

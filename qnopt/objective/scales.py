@@ -24,6 +24,9 @@ _STANDS_FOR_ZERO = 1e-100
 # that is left by 1/r of the noise. Its truncation error is below the noise while r² < D/noise,
 # where the function is quadratic over a fraction of the decrease D that the run has made.
 LEAST_RESPONSE, USUAL_RESPONSE, MOST_RESPONSE = 20, 1e3, 1e6
+# A smooth function is quadratic within this share of the loss scale above its minimum, so from
+# there a Newton step leaves about its square.
+NEWTON_REGION = 1e-6
 _NARROWEST_BAND = 10
 _LEAST_VARIATION = 1e-7  # Of |f|. It stands in for D in a run that began at a stationary point.
 

@@ -8,13 +8,13 @@ from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.point import Point
-from qnopt.objective.scales import MOST_DENSE
+from qnopt.objective.scales import MOST_DENSE, NEWTON_REGION
 from qnopt.quasi_newton import fitted_hessian
 from qnopt.quasi_newton.first_matrix import squared
 from qnopt.quasi_newton.state import LastStep, State
 from qnopt.quasi_newton.transitions import Transitions
 from qnopt.stationarity import diagnosis
-from qnopt.stationarity.check import NEWTON_REGION, StationarityCheck
+from qnopt.stationarity.check import StationarityCheck
 from qnopt.stationarity.model import Pairs
 
 # Newton's method crosses Rosenbrock's valley in about 25 steps. Creeping along a kink has no end.

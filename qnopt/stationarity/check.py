@@ -17,7 +17,7 @@ from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.neighbourhood import GoalReached, Neighbourhood, Probe, random_vector
 from qnopt.objective.noise import ROUGHEST, measure_noise
 from qnopt.objective.point import Point
-from qnopt.objective.scales import MOST_DENSE
+from qnopt.objective.scales import MOST_DENSE, NEWTON_REGION
 from qnopt.stationarity import diagnosis
 from qnopt.stationarity.bundle import shows_minimum
 from qnopt.stationarity.descent import backtrack, extrapolate
@@ -25,8 +25,6 @@ from qnopt.stationarity.lanczos import explore
 from qnopt.stationarity.model import Model, Prober
 from qnopt.stationarity.variables import classify
 
-# From a gap below this share of the loss scale, a Newton step leaves about its square.
-NEWTON_REGION = 1e-6
 # A gradient from an adaptive solver, or from the caller's own differences, is a little wrong. That
 # is let pass while the decrease that it hides is below this share of the loss scale...
 _INEXACT_GRADIENT = 1e-4
@@ -96,7 +94,8 @@ class StationarityCheck:
         self.measure_noise(may_be_rough)
         around, model, tolerance = self._around, self.model, self._around.noise
         is_whole = self._explore(around.probe)
-        if self._objective.approximate and model.gain > tolerance:
+        has_kink = bool(model.probes) and diagnosis.crosses_kink(around, model.probes[0])
+        if self._objective.approximate and model.gain > tolerance and not has_kink:
             finding = self._newton_step(is_whole)
             if finding and finding.stop:
                 return finding
@@ -107,6 +106,8 @@ class StationarityCheck:
         if stop:
             return Finding(None, stop)
         stop = diagnosis.blocked(around, self._uphill())
+        if has_kink and not stop:
+            stop = diagnosis.stalled(around)
         if stop and stop.reason == Reason.STALLED:
             return self._at_kink(stop)
         return Finding(None, stop or self._stationary())

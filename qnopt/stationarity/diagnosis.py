@@ -1,6 +1,6 @@
 """Why a point that cannot be improved may still not be a minimum."""
 
-from math import isfinite
+from math import isfinite, sqrt
 
 import numpy as np
 
@@ -9,10 +9,11 @@ from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.neighbourhood import Neighbourhood, Probe
 from qnopt.objective.point import Point
-from qnopt.objective.scales import USUAL_RESPONSE, assumed_noise
+from qnopt.objective.scales import NEWTON_REGION, USUAL_RESPONSE, assumed_noise
 
 # Four times as far from a smooth minimum, f has risen 16 times as much. From a kink it is 4 times.
 _SMOOTH_RISE = 8
+_SHORTEST_MULTIPLE = 5  # Of a probe. Below it, t and t² differ too little.
 _SLOPE_MARGIN = 0.25  # By which a chord may lie outside the slopes at its ends.
 _NOISE_SHARE = 0.01  # Of the loss and of the decrease made. With more noise, neither is known.
 
@@ -60,9 +61,7 @@ def wrong_gradient(around: Neighbourhood, step: Vector) -> Stop | None:
 
 def blocked(around: Neighbourhood, uphill: Vector) -> Stop | None:
     """A point from which f rises at first order is not stationary, though nothing near is lower."""
-    if abs(around.point.f) <= min(USUAL_RESPONSE * around.noise, EPS**0.5 * around.scales.decrease):
-        return None  # The loss has fallen to zero, as a norm does at an exact fit.
-    if not uphill.any():
+    if _is_zero(around) or not uphill.any():
         return None
     step = around.visible_step(uphill)
     if not around.contains(4 * step):
@@ -73,10 +72,29 @@ def blocked(around: Neighbourhood, uphill: Vector) -> Stop | None:
     if not isfinite(around.change(-step)):
         message = f"The function is not finite just downhill of here: {describe(around)}."
         return Stop(Reason.NOT_FINITE, f"{message} Bounds may keep the variables in its domain.")
-    return stalled(around, "and no search finds a lower one")
+    return stalled(around)
 
 
-def stalled(around: Neighbourhood, circumstance: str) -> Stop:
+def crosses_kink(around: Neighbourhood, probe: Probe) -> bool:
+    """Over t times a probe, a smooth second difference grows t² times, and a kink's t times."""
+    rise = max(around.band.most, NEWTON_REGION * around.scales.loss_scale(around.point.f))
+    t = sqrt(rise / probe.curvature)
+    step = t * probe.step
+    if t < _SHORTEST_MULTIPLE or _is_zero(around):
+        return False
+    if not (around.contains(step) and around.contains(-step)):
+        return False
+    between, ahead = t**1.5 * probe.curvature, around.change(step)
+    return ahead - t * probe.slope < between and ahead + around.change(-step) < between
+
+
+def _is_zero(around: Neighbourhood) -> bool:
+    """Whether the loss has fallen to zero, as a norm does at an exact fit."""
+    vanished = min(USUAL_RESPONSE * around.noise, EPS**0.5 * around.scales.decrease)
+    return abs(around.point.f) <= vanished
+
+
+def stalled(around: Neighbourhood, circumstance: str = "and no search finds a lower one") -> Stop:
     objective = around.objective
     if max(objective.precision, objective.x_precision) > EPS:
         cause = "Either it has a kink here, or its precision cannot resolve more: use float64."

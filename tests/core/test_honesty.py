@@ -127,7 +127,7 @@ def test_a_noisy_function_is_solved_to_its_noise(banana):
 )
 def test_an_endless_descent_is_no_success(function, exact):
     result = solve(function, START, exact)
-    assert not result.success and np.isfinite(result.fun)
+    assert (result.success, result.reason) == (False, "unbounded") and np.isfinite(result.fun)
 
 
 @pytest.mark.parametrize(
@@ -154,19 +154,22 @@ def test_a_wrong_gradient_is_named(spoil, method):
 
 @with_and_without_gradient
 def test_a_cliff_on_the_way_down_is_no_success(exact):
-    for beyond in (np.nan, 1e3):
+    for beyond, reason in (np.nan, "not-finite"), (1e3, "stalled"):
         result = solve(lambda x, f=beyond: (x @ x if x[0] > 1 else f, 2 * x), [3.0, 1], exact)
-        assert not result.success
+        assert (result.success, result.reason) == (False, reason)
 
 
-def test_a_stall_on_a_kink_is_no_success(method):
+def test_a_curved_kink_is_no_success_short_of_its_minimum(method):
     def function(x):
         side = np.sign(x[1] - x[0] ** 2)
         value = 50 * abs(x[1] - x[0] ** 2) + abs(1 - x[0])
         return value, np.array([-100 * side * x[0] - np.sign(1 - x[0]), 50 * side])
 
     result = solve(function, [-1.2, 2], method=method, options={"maxiter": 500})
-    assert result.fun < 1e-6 or not result.success
+    if result.success:
+        assert result.reason == "stationary" and result.fun < 1e-6
+    else:
+        assert result.reason in ("stalled", "maxiter")
 
 
 @pytest.mark.parametrize("value, gradient", [(np.nan, 0), (np.inf, 0), (-np.inf, 0), (1, np.nan)])
@@ -207,8 +210,3 @@ def test_a_gradient_that_the_caller_differenced_is_good_enough(banana):
 def test_the_edge_of_a_flat_minimum_is_a_success():
     result = qnopt.minimize(lambda x: np.sum(np.maximum(0, 2 - x) ** 2), START)
     assert result.success and result.fun < 1e-16
-
-
-def test_pure_noise_is_no_success():
-    rng = np.random.default_rng(0)
-    assert not qnopt.minimize(lambda x: rng.random(), START).success

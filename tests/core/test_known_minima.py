@@ -1,6 +1,6 @@
 """Random problems with known minima, each with up to two difficulties.
 
-Run this file with a range of seeds to count wrong verdicts: python known_minima.py 0 1000
+Run this file with a range of seeds to count wrong verdicts: python test_known_minima.py 0 1000
 """
 
 import sys
@@ -112,6 +112,14 @@ def verdict(seed):
         (False, False): "unsolved, and says so",
     }
     return names[bool(problem.is_solved(result.x)), result.success], problem, result
+
+
+def test_nearly_every_verdict_is_right():
+    """About one in a thousand is not, and which one depends on the machine's rounding."""
+    small = [seed for seed in range(150) if len(Problem(seed).x0) <= 8]
+    counts = Counter(verdict(seed)[0] for seed in small)
+    assert counts["solved"] >= len(small) - 2, counts
+    assert counts["false success"] + counts["false failure"] <= 1, counts
 
 
 if __name__ == "__main__":
