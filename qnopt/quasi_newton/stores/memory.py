@@ -9,7 +9,7 @@ _ALWAYS_FITS = 2**26
 
 # The default basis of a subspace. docs/subspace.md has the measurements behind these.
 BASIS_CEILING = 4 * 2**30  # Bytes.
-_USUAL_BYTES = 2**26
+_USUAL_BYTES = 40_000_000
 _FEWEST_ROWS, _MOST_ROWS = 200, 800
 
 
