@@ -20,6 +20,7 @@ Arrays = dict[str, Any]
 Weights = tuple[float, float, float]  # Of ssᵀ, of stᵀ + tsᵀ and of ttᵀ.
 
 _WRONG_SIZE = 1e14  # An H that is off by more would leave its update no digits.
+_OVER_BOUND = 2  # As if a turned step were at 45° to −Hg. The bound alone flatters H.
 
 
 class Pair(NamedTuple):
@@ -108,7 +109,7 @@ class Broyden(InverseHessian):
             return None
         new, direction, yHy = update
         if pair.may_restart and len(direction) >= FEWEST_TESTED and self.staleness is not None:
-            miss = _least_sBs(pair) / pair.sy * (yHy / pair.sy)
+            miss = _estimated_sBs(pair) / pair.sy * (yHy / pair.sy)
             new.staleness = self.staleness.after(pair.s, pair.y, pair.sy, miss)
             if new.staleness.credit < 0:
                 store = self.restarted(new.staleness.rival_diagonal())
@@ -117,12 +118,12 @@ class Broyden(InverseHessian):
         return new, direction
 
 
-def _least_sBs(pair: Pair) -> float:
-    """sᵀH⁻¹s if that is known, or else its lower bound (sᵀg)²/gᵀHg."""
+def _estimated_sBs(pair: Pair) -> float:
+    """sᵀH⁻¹s. For a step that bounds have turned, only a lower bound (sᵀg)²/gᵀHg is known."""
     if pair.sBs is not None:
         return pair.sBs
     sg, gHg = dot(pair.s, pair.g), -dot(pair.direction, pair.g)
-    return sg / gHg * sg if gHg > 0 else 0.0
+    return _OVER_BOUND * sg / gHg * sg if gHg > 0 else 0.0
 
 
 class Dense(Broyden):

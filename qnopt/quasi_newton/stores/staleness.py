@@ -12,7 +12,7 @@ stale once its credit is negative.
 """
 
 from collections.abc import Mapping
-from math import inf, log
+from math import exp, inf, log
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +25,6 @@ from qnopt.linalg.vectors import dot
 _EVEN_RATIO = 0.8
 _DECAY = 0.8  # The credit remembers about five pairs. From 0.7 to 0.9 serves equally well.
 _FIRST_CREDIT = 1.0  # About what a ratio of 1 earns in the long run.
-_CLEAR_LEAD = 8.0  # What a steady ratio of 4 earns.
 FEWEST_TESTED = 20  # With fewer variables, the updates themselves soon renew all of H.
 _NONE = np.empty(0)
 
@@ -46,8 +45,9 @@ class Staleness(NamedTuple):
         return cls() if diagonal.min() == diagonal.max() else cls(np.sqrt(diagonal))
 
     @property
-    def is_clearly_ahead(self) -> bool:
-        return self.credit > _CLEAR_LEAD
+    def lead(self) -> float:
+        """How many times worse the rival has lately missed, in geometric mean."""
+        return _EVEN_RATIO * exp((1 - _DECAY) * self.credit)
 
     def after(self, s: Vector, y: Vector, sy: float, miss: float) -> "Staleness":
         """After a pair that H missed by `miss`."""

@@ -33,6 +33,9 @@ _SPARE_ROWS = 3  # An update appends up to four rows to a basis that is one shor
 _LEAST_BUDGET = 4  # A compression must free a row, and keep the gradient and the direction.
 _KEPT_SHARE = 3 / 4  # 7/8 gains next to nothing on networks, for twice the compressions.
 _FIRST_BUDGET = 32  # An iteration on so many rows costs about one of SciPy's L-BFGS-B.
+# k rows may double where H leads its rival by √(k/6): by 2.3 at first, and by 8 at 400 rows. The
+# lead is mostly under 2 on cheap objectives, and passes 10 within 200 iterations on networks.
+_ROWS_AT_NO_LEAD = 6
 _CHEAP_ENTRIES = 2**17  # A basis this small takes no longer to read than the rest of an iteration.
 _FLOAT64_ENTRIES = 2**21  # A basis this small stays in cache, and BLAS serves it without Numba.
 # One projection leaves about 1e-8 of a vector in a float32 span. A remainder that is this share of
@@ -182,7 +185,7 @@ class Subspace(Broyden):
             return
         reduced = self._reduced.todense()[:k, :k]
         image = np.array([g.coordinates[:k], g.step[:k]])
-        may_grow = self.staleness.is_clearly_ahead or not self._on_merit
+        may_grow = not self._on_merit or self.staleness.lead > sqrt(k / _ROWS_AT_NO_LEAD)
         if may_grow and self._budget < 2 * self.memory:
             self._enlarge(reduced, image)
         else:
