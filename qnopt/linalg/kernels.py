@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from qnopt.linalg.arrays import Indices, Matrix, Vector
+from qnopt.linalg.arrays import SERIAL_PRODUCT, Indices, Matrix, Vector
 from qnopt.linalg.compiling import compiled
 from qnopt.linalg.threads import run_parts, thread_count
 
@@ -18,8 +18,9 @@ kernel = compiled(fastmath={"reassoc", "contract"})
 _ENTRIES_PER_THREAD = 600_000  # Less work than this is over before a thread has woken.
 _CHUNK = 16_384  # The piece of a vector that stays in cache while the rows stream past.
 # Rows are read twelve at a time, as three fours. That keeps memory 1.4 times as busy as four do.
-_GROUP = 12
-_ZEROS = 0.0, 0.0, 0.0, 0.0
+GROUP = 12
+_PANEL = 64  # Columns that are transformed together. From 32 to 128 serves about as well.
+ZEROS = 0.0, 0.0, 0.0, 0.0
 Four = tuple[Any, Any, Any, Any]
 
 
@@ -64,10 +65,16 @@ def combine_two(rows: np.ndarray, slots: Indices, weights: Matrix, v: Vector) ->
     return [p, q]
 
 
+def transform(rows: np.ndarray, weights: np.ndarray) -> None:
+    """rows[: len(weights)] = weights @ rows."""
+    height = max(SERIAL_PRODUCT // (_PANEL * len(rows)), 1)
+    _by_columns(lambda i, j: _transform(rows, weights, height, i, j), rows.shape[1], weights.size)
+
+
 def _padded(weights: np.ndarray) -> np.ndarray:
     """With zeros for the repeats that fill the last group of rows."""
-    padded = np.zeros((*weights.shape[:-1], weights.shape[-1] + _GROUP))
-    padded[..., :-_GROUP] = weights
+    padded = np.zeros((*weights.shape[:-1], weights.shape[-1] + GROUP))
+    padded[..., :-GROUP] = weights
     return padded
 
 
@@ -92,7 +99,7 @@ def entrywise(formula: Callable[..., np.ndarray], vectors: tuple[np.ndarray, ...
 def serial_dot(a: Vector, b: Vector) -> float:
     total = 0.0
     for i in range(len(a)):
-        total += a[i] * b[i]
+        total += np.float64(a[i]) * b[i]
     return total
 
 
@@ -116,34 +123,35 @@ def _group(rows: np.ndarray, slots: Indices, k: int, i: int, j: int) -> tuple[Fo
 
 
 @kernel
-def _four(weights: Vector, k: int) -> Four:
+def four_from(weights: Vector, k: int) -> Four:
     return weights[k], weights[k + 1], weights[k + 2], weights[k + 3]
 
 
 @kernel
-def _plus_column(sums: Four, rows: Four, c: int, x: float) -> Four:
+def plus_column(sums: Four, rows: Four, c: int, x: float) -> Four:
     a, b = sums[0] + rows[0][c] * x, sums[1] + rows[1][c] * x
     return a, b, sums[2] + rows[2][c] * x, sums[3] + rows[3][c] * x
 
 
 @kernel
-def _weighted(w: Four, rows: Four, c: int) -> float:
+def weighted(w: Four, rows: Four, c: int) -> float:
     return w[0] * rows[0][c] + w[1] * rows[1][c] + w[2] * rows[2][c] + w[3] * rows[3][c]
 
 
 @kernel
 def _project(rows: np.ndarray, slots: Indices, v: Vector, start: int, stop: int) -> Vector:
-    sums = np.zeros(len(slots) + _GROUP)
+    sums = np.zeros(len(slots) + GROUP)
     for i in range(start, stop, _CHUNK):
         j = min(i + _CHUNK, stop)
         piece = v[i:j]
-        for k in range(0, len(slots), _GROUP):
+        for k in range(0, len(slots), GROUP):
             r0, r1, r2 = _group(rows, slots, k, i, j)
-            a0 = a1 = a2 = _ZEROS
+            a0 = a1 = a2 = ZEROS
             for c in range(len(piece)):
-                a0 = _plus_column(a0, r0, c, piece[c])
-                a1 = _plus_column(a1, r1, c, piece[c])
-                a2 = _plus_column(a2, r2, c, piece[c])
+                x = np.float64(piece[c])
+                a0 = plus_column(a0, r0, c, x)
+                a1 = plus_column(a1, r1, c, x)
+                a2 = plus_column(a2, r2, c, x)
             for row, total in enumerate(a0 + a1 + a2, k):
                 sums[row] += total
     return sums[: len(slots)]
@@ -153,20 +161,20 @@ def _project(rows: np.ndarray, slots: Indices, v: Vector, start: int, stop: int)
 def _project_two(
     rows: np.ndarray, slots: Indices, v: Vector, u: np.ndarray, start: int, stop: int
 ) -> Matrix:
-    sums = np.zeros((2, len(slots) + _GROUP))
+    sums = np.zeros((2, len(slots) + GROUP))
     for i in range(start, stop, _CHUNK):
         j = min(i + _CHUNK, stop)
         of_v, of_u = v[i:j], u[i:j]
-        for k in range(0, len(slots), _GROUP):
+        for k in range(0, len(slots), GROUP):
             r0, r1, r2 = _group(rows, slots, k, i, j)
-            a0 = a1 = a2 = b0 = b1 = b2 = _ZEROS
+            a0 = a1 = a2 = b0 = b1 = b2 = ZEROS
             for c in range(len(of_v)):
                 x, y = of_v[c], np.float64(of_u[c])
-                a0, b0 = _plus_column(a0, r0, c, x), _plus_column(b0, r0, c, y)
-                a1, b1 = _plus_column(a1, r1, c, x), _plus_column(b1, r1, c, y)
-                a2, b2 = _plus_column(a2, r2, c, x), _plus_column(b2, r2, c, y)
+                a0, b0 = plus_column(a0, r0, c, x), plus_column(b0, r0, c, y)
+                a1, b1 = plus_column(a1, r1, c, x), plus_column(b1, r1, c, y)
+                a2, b2 = plus_column(a2, r2, c, x), plus_column(b2, r2, c, y)
             with_v, with_u = a0 + a1 + a2, b0 + b1 + b2
-            for row in range(_GROUP):
+            for row in range(GROUP):
                 sums[0, k + row] += with_v[row]
                 sums[1, k + row] += with_u[row]
     return sums[:, : len(slots)]
@@ -188,11 +196,11 @@ def _combine(
         piece, source = out[i:j], v[i:j]
         for c in range(len(piece)):
             piece[c] = factor * source[c]
-        for k in range(0, len(slots), _GROUP):
+        for k in range(0, len(slots), GROUP):
             r0, r1, r2 = _group(rows, slots, k, i, j)
-            a0, a1, a2 = _four(weights, k), _four(weights, k + 4), _four(weights, k + 8)
+            a0, a1, a2 = four_from(weights, k), four_from(weights, k + 4), four_from(weights, k + 8)
             for c in range(len(piece)):
-                piece[c] += _weighted(a0, r0, c) + _weighted(a1, r1, c) + _weighted(a2, r2, c)
+                piece[c] += weighted(a0, r0, c) + weighted(a1, r1, c) + weighted(a2, r2, c)
 
 
 @kernel
@@ -206,18 +214,41 @@ def _combine_two(
     start: int,
     stop: int,
 ) -> None:
+    """From the last columns to the first, since a projection has just left those in cache."""
     a, b = weights[0], weights[1]
-    for i in range(start, stop, _CHUNK):
+    for i in range(stop - 1 - (stop - 1 - start) % _CHUNK, start - 1, -_CHUNK):
         j = min(i + _CHUNK, stop)
         p, q, source = first[i:j], second[i:j], v[i:j]
         for c in range(len(p)):
             p[c], q[c] = source[c], 0.0
-        for k in range(0, len(slots), _GROUP):
+        for k in range(0, len(slots), GROUP):
             r0, r1, r2 = _group(rows, slots, k, i, j)
-            a0, a1, a2 = _four(a, k), _four(a, k + 4), _four(a, k + 8)
-            b0, b1, b2 = _four(b, k), _four(b, k + 4), _four(b, k + 8)
+            a0, a1, a2 = four_from(a, k), four_from(a, k + 4), four_from(a, k + 8)
+            b0, b1, b2 = four_from(b, k), four_from(b, k + 4), four_from(b, k + 8)
             for c in range(len(p)):
-                x = _weighted(a0, r0, c) + _weighted(a1, r1, c) + _weighted(a2, r2, c)
-                y = _weighted(b0, r0, c) + _weighted(b1, r1, c) + _weighted(b2, r2, c)
+                x = weighted(a0, r0, c) + weighted(a1, r1, c) + weighted(a2, r2, c)
+                y = weighted(b0, r0, c) + weighted(b1, r1, c) + weighted(b2, r2, c)
                 p[c] += x
                 q[c] += y
+
+
+@kernel
+def _transform(rows: np.ndarray, weights: np.ndarray, height: int, start: int, stop: int) -> None:
+    """By products of `height` rows of weights with a panel, which BLAS keeps on this thread."""
+    for i in range(start, stop, _PANEL):
+        width = min(_PANEL, stop - i)
+        old = np.empty((len(rows), width), rows.dtype)
+        new = np.empty((len(weights), width), rows.dtype)
+        for k in range(len(old)):
+            _copy(rows[k, i:], old[k], width)
+        for top in range(0, len(new), height):
+            np.dot(weights[top : top + height], old, new[top : top + height])
+        for k in range(len(new)):
+            _copy(new[k], rows[k, i:], width)
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray, count: int) -> None:
+    """Several times as fast as Numba's assignment to a slice."""
+    for c in range(count):
+        target[c] = source[c]

@@ -5,7 +5,16 @@ from math import sqrt
 import numpy as np
 
 from qnopt.linalg.arrays import Matrix, Vector
-from qnopt.linalg.kernels import kernel, parts_for
+from qnopt.linalg.kernels import (
+    GROUP,
+    ZEROS,
+    Four,
+    four_from,
+    kernel,
+    parts_for,
+    plus_column,
+    weighted,
+)
 from qnopt.linalg.packed import TILE_HEIGHT, TILE_WIDTH
 from qnopt.linalg.threads import run_parts
 
@@ -30,30 +39,31 @@ def _equal_areas(n: int, parts: int) -> list[int]:
 
 
 @kernel
+def _four_rows(triangle: Vector, i: int) -> Four:
+    rest = triangle[i * (i + 1) // 2 :]
+    return rest, rest[i + 1 :], rest[2 * i + 3 :], rest[3 * i + 6 :]
+
+
+@kernel
 def _product(triangle: Vector, v: Vector, start: int, stop: int) -> Vector:
-    """Each entry serves its row and its column. Four rows share a pass over v and the result."""
+    """Each entry serves its row and its column. A group of rows shares a pass over v and Av."""
     out = np.zeros(len(v))
-    for i in range(start, stop, 4):
+    for i in range(start, stop, GROUP):
         done = 0
-        if i + 4 <= stop:
-            at = i * (i + 1) // 2
-            row0, row1 = triangle[at:], triangle[at + i + 1 :]
-            row2, row3 = triangle[at + 2 * i + 3 :], triangle[at + 3 * i + 6 :]
-            v0, v1, v2, v3 = v[i], v[i + 1], v[i + 2], v[i + 3]
-            sum0 = sum1 = sum2 = sum3 = 0.0
+        if i + GROUP <= stop:
+            r0, w0 = _four_rows(triangle, i), four_from(v, i)
+            r1, w1 = _four_rows(triangle, i + 4), four_from(v, i + 4)
+            r2, w2 = _four_rows(triangle, i + 8), four_from(v, i + 8)
+            a0 = a1 = a2 = ZEROS
             for j in range(i):
-                a0, a1, a2, a3, vj = row0[j], row1[j], row2[j], row3[j], v[j]
-                sum0 += a0 * vj
-                sum1 += a1 * vj
-                sum2 += a2 * vj
-                sum3 += a3 * vj
-                out[j] += a0 * v0 + a1 * v1 + a2 * v2 + a3 * v3
-            out[i] += sum0
-            out[i + 1] += sum1
-            out[i + 2] += sum2
-            out[i + 3] += sum3
+                a0 = plus_column(a0, r0, j, v[j])
+                a1 = plus_column(a1, r1, j, v[j])
+                a2 = plus_column(a2, r2, j, v[j])
+                out[j] += weighted(w0, r0, j) + weighted(w1, r1, j) + weighted(w2, r2, j)
+            for row, total in enumerate(a0 + a1 + a2, i):
+                out[row] += total
             done = i
-        for row in range(i, min(i + 4, stop)):
+        for row in range(i, min(i + GROUP, stop)):
             entries = triangle[row * (row + 1) // 2 :]
             total = entries[row] * v[row]
             for j in range(done, row):

@@ -1,7 +1,7 @@
 """A few long vectors as the rows of a matrix. A store does all its long products through this.
 
 A subclass can keep the rows elsewhere, such as on a device. Vectors come and go as float64 arrays,
-and sums are float64 whatever the type of the rows.
+and sums are float64 whatever the type of the rows. L-BFGS's vectors may be float32 above `LONG`.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy.linalg.blas import dgemv
 
-from qnopt.linalg.arrays import Indices, Matrix, Vector
+from qnopt.linalg.arrays import SERIAL_PRODUCT, Indices, Matrix, Vector
 from qnopt.linalg.vectors import LONG, SHORT, add_multiple
 
 # Loading Numba takes about 0.4 s. NumPy loses that much over this many entries of float32 rows.
@@ -20,7 +20,6 @@ _FIRST_ENTRIES = 2**18  # A buffer this small is allocated whole.
 _GROWTH = 4  # While rows move to a larger buffer, the two hold at most half of the limit.
 # A strip of rows stays in cache if it can. OpenBLAS threads a product from 460,800 entries.
 _STRIP_ENTRIES, _LEAST_STRIP = 2**16, 6
-_SERIAL_PRODUCT = 2**18  # OpenBLAS keeps a matrix product of this many terms on one thread.
 _NARROW_BLOCK, _WIDE_BLOCK = 128, 2048  # Columns.
 
 
@@ -161,8 +160,14 @@ class Rows:
         self._buffer[slots] = matrix
 
     def _transform(self, weights: Matrix) -> None:
-        """Many rows are compressed seldom, and may wake BLAS's threads. Few rows should not."""
-        weights, width = weights.astype(self.dtype), _SERIAL_PRODUCT // weights.size
+        weights = weights.astype(self.dtype, order="C")
+        if self._uses_numba():
+            from qnopt.linalg import kernels
+
+            kernels.transform(self._buffer[: self._count], weights)
+            return
+        # Many rows are compressed seldom, and may wake BLAS's threads. Few rows should not.
+        width = SERIAL_PRODUCT // weights.size
         width = width if width >= _NARROW_BLOCK else _WIDE_BLOCK
         for start in range(0, self.n, width):
             block = self._buffer[: self._count, start : start + width]

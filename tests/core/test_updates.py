@@ -174,6 +174,16 @@ def test_rows_in_a_ring_follow_the_plain_products(n, count, dtype):
     assert close(rows.combine_several(weights, v), weights @ matrix + [v, 0 * v], 1e-14)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n, count", [(5, 4), (3001, 90), (66_001, 90)])
+def test_transformed_rows_follow_the_plain_product(n, count, dtype):
+    rng, rows = np.random.default_rng(n), Rows(n, count + 1, dtype)
+    given, weights = rng.random((count, n)), rng.standard_normal((count * 3 // 4, count))
+    for row in given:
+        rows = rows.appended(row)
+    assert close(rows.transformed(weights).matrix(), weights @ given, 100 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("name", ["bfgs", "mbfgs-y", "mbfgs-g", "mbfgs-gnext"])
 def test_the_papers_methods_start_from_the_identity(name, banana):
     x0 = np.array([-1.0, 0.5, 2.0])
