@@ -11,6 +11,8 @@ from qnopt.linalg.arrays import Indices, Matrix, Vector
 
 # BLAS keeps a product of a tile this size, with this many terms, on the calling thread.
 TILE_HEIGHT, TILE_WIDTH, DEPTH = 16, 256, 64
+_MIRRORED_WIDTH = 128
+_ABOVE = ~np.tri(_MIRRORED_WIDTH, dtype=bool)
 
 
 def size(n: int) -> int:
@@ -26,12 +28,23 @@ def pack(matrix: Matrix) -> Vector:
     return dtrttp(matrix.T)[0]
 
 
+def unpack_lower(triangle: Vector, n: int) -> Matrix:
+    return dtpttr(n, triangle[: size(n)])[0].T
+
+
 def unpack(triangle: Vector, n: int) -> Matrix:
-    matrix = dtpttr(n, triangle[: size(n)])[0].T
-    for top in range(0, n, TILE_WIDTH):  # By strips, so that no second matrix is needed.
-        end = top + TILE_WIDTH
-        matrix[top:end, end:] = matrix[end:, top:end].T
-        matrix[top:end, top:end] += np.tril(matrix[top:end, top:end], -1).T
+    return mirrored(unpack_lower(triangle, n))
+
+
+def mirrored(matrix: Matrix) -> Matrix:
+    """The matrix, with its lower triangle copied over its upper one, by tiles that fit in cache."""
+    for top in range(0, len(matrix), _MIRRORED_WIDTH):
+        rows = slice(top, top + _MIRRORED_WIDTH)
+        for left in range(0, top, _MIRRORED_WIDTH):
+            columns = slice(left, left + _MIRRORED_WIDTH)
+            matrix[columns, rows] = matrix[rows, columns].T
+        corner = matrix[rows, rows]
+        np.copyto(corner, corner.T, where=_ABOVE[: len(corner), : len(corner)])
     return matrix
 
 

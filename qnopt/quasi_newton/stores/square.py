@@ -1,11 +1,12 @@
 """The plain matrix, for problems so small that call overhead is the whole cost."""
 
+from functools import lru_cache
 from typing import Self
 
 import numpy as np
 from scipy.linalg.blas import dsymv, dsyr, dsyr2
 
-from qnopt.linalg.arrays import Matrix, Vector
+from qnopt.linalg.arrays import Mask, Matrix, Vector
 from qnopt.linalg.vectors import add_multiple
 from qnopt.quasi_newton.stores.base import Arrays, Dense, Weights
 from qnopt.quasi_newton.stores.staleness import Staleness, restore_staleness, staleness_arrays
@@ -47,4 +48,9 @@ class Square(Dense):
         return cls(np.array(arrays["matrix"], order="F"), restore_staleness(arrays))
 
     def todense(self) -> Matrix:
-        return np.where(np.tri(len(self._matrix), dtype=bool), self._matrix.T, self._matrix)
+        return np.where(_lower(len(self._matrix)), self._matrix.T, self._matrix)
+
+
+@lru_cache(maxsize=8)
+def _lower(n: int) -> Mask:
+    return np.tri(n, dtype=bool)

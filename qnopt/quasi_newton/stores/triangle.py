@@ -21,6 +21,7 @@ from qnopt.quasi_newton.stores.base import Arrays, Dense, Weights
 from qnopt.quasi_newton.stores.staleness import Staleness, restore_staleness, staleness_arrays
 
 _TERMS_PER_FOLD = packed.DEPTH // 2
+_STRIP_HEIGHT = 64  # Rows of the whole matrix that are formed together, in cache.
 _WIDEST_SCALE = 1e30  # Weights are divided by the scale, and must stay in range.
 
 
@@ -153,4 +154,12 @@ class Triangle(Dense):
         return cls(len(matrix), packed.pack(matrix))
 
     def todense(self) -> Matrix:
-        return packed.unpack(self._folded(self._base.copy()), self._n)
+        n, rows = self._n, self._rows.matrix()
+        weighted = (self._weights[: self._terms] @ rows.reshape(-1, 2, n)).reshape(-1, n)
+        matrix = np.diag(self._base) if self._is_diagonal else packed.unpack_lower(self._base, n)
+        for top in range(0, n, _STRIP_HEIGHT):
+            end = top + _STRIP_HEIGHT
+            strip = matrix[top:end, :end]
+            strip += weighted[:, top:end].T @ rows[:, :end]
+            strip *= self._scale
+        return packed.mirrored(matrix)
