@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from qnopt.quasi_newton import secants, updates
 
 # With no method named, the most variables whose matrix is kept whole. See docs/subspace.md.
-LARGEST_DENSE = 2500
+LARGEST_DENSE = 2000
 
 
 @dataclass(frozen=True)

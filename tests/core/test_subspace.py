@@ -16,7 +16,7 @@ from qnopt.quasi_newton.secants import Secant
 from qnopt.quasi_newton.stores import default_memory, first_store
 from qnopt.quasi_newton.stores.base import Pair
 from qnopt.quasi_newton.stores.compression import compression
-from qnopt.quasi_newton.stores.memory import BASIS_CEILING
+from qnopt.quasi_newton.stores.memory import BASIS_CEILING, SPARE_ROWS
 from qnopt.quasi_newton.stores.staleness import Staleness
 
 DENSE = [method for method in qnopt.METHODS.values() if not method.limited]
@@ -131,6 +131,7 @@ def test_hess_inv_is_an_operator_that_can_start_another_run(float32_rows):
     fun, v = quartic(200), np.random.default_rng(0).standard_normal(200)
     result = solve(fun, np.linspace(1, 20, 200), maxiter=50, maxcor=10)
     matrix = result.hess_inv.todense()
+    assert_array_equal(np.diag(result.hess_inv), matrix.diagonal())
     assert_allclose(result.hess_inv @ v, matrix @ v, atol=1e-6 * np.abs(matrix @ v).max())
     for given in result.hess_inv, matrix:
         again = solve(fun, result.x, hess_inv0=given, maxiter=0)
@@ -138,6 +139,20 @@ def test_hess_inv_is_an_operator_that_can_start_another_run(float32_rows):
     pairs = solve(fun, np.ones(200), "l-bfgs", maxiter=8).hess_inv
     again = solve(fun, result.x, hess_inv0=pairs, maxiter=0)
     assert_allclose(again.hess_inv @ v, pairs @ v, atol=1e-6 * np.abs(pairs @ v).max())
+
+
+@pytest.mark.parametrize("memory, least, most", [(1, 3, 4), (4, 6, 8), (30, 45, 60)])
+def test_maxcor_sets_the_budget_of_a_run_from_an_earlier_hess_inv(memory, least, most):
+    fun, x0 = network(100)
+    first = solve(fun, x0, maxiter=40, maxcor=10)
+    again = solve(fun, first.x, hess_inv0=first.hess_inv, maxiter=60, maxcor=memory)
+    assert least <= len(again.state.inverse_hessian.rows) <= most
+    assert again.fun < first.fun
+
+
+@pytest.mark.parametrize("n, pairs", [(100, 40), (5000, 20), (20_000, 10)])
+def test_l_bfgs_keeps_more_pairs_where_they_are_short(n, pairs):
+    assert len(solve(quartic(n, 5), np.ones(n), "l-bfgs", maxiter=45).hess_inv.sk) == pairs
 
 
 def test_curvature_survives_a_change_of_objective():
@@ -195,8 +210,9 @@ def test_the_default_budget_grows_only_where_it_serves():
 
 @pytest.mark.parametrize("n", [10**4, 10**6, 10**8])
 def test_the_default_basis_is_under_its_ceiling_on_each_rank(n):
-    assert 2 * default_memory(n) * 4 * n <= BASIS_CEILING
-    assert default_memory(n) <= default_memory(n, 4) <= 4 * default_memory(n) + 4
+    for ranks in 1, 4:
+        assert (2 * default_memory(n, ranks) + SPARE_ROWS) * 4 * n / ranks <= BASIS_CEILING
+    assert default_memory(n) <= default_memory(n, 4)
 
 
 def test_memory_is_taken_as_it_is_used():

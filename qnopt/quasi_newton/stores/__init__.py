@@ -13,8 +13,8 @@ from qnopt.quasi_newton import updates
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.secants import Secant
 from qnopt.quasi_newton.stores.base import Arrays, Dense, InverseHessian, Pair
-from qnopt.quasi_newton.stores.limited import DEFAULT_PAIRS, Limited
-from qnopt.quasi_newton.stores.memory import default_memory, require_memory
+from qnopt.quasi_newton.stores.limited import Limited
+from qnopt.quasi_newton.stores.memory import default_memory, default_pairs, require_memory
 from qnopt.quasi_newton.stores.square import Square
 from qnopt.quasi_newton.stores.subspace import Subspace
 from qnopt.quasi_newton.stores.triangle import Triangle, bytes_needed
@@ -49,7 +49,7 @@ def first_store(
     if hess_inv0 is not None:
         return _given_store(method, n, memory, hess_inv0)
     if method.keeps_pairs:
-        return Limited(n, memory or DEFAULT_PAIRS, None, make_rows, dtype or np.float64)
+        return Limited(n, memory or default_pairs(n), None, make_rows, dtype or np.float64)
     if method.limited:
         on_merit = method.adaptive_restart and not memory  # Both rest on the test for staleness.
         return Subspace(np.ones(n), memory or default_memory(n, shares), make_rows, on_merit)
@@ -92,7 +92,7 @@ def _given_store(method: Method, n: int, memory: int | None, given: Any) -> Inve
         return earlier.copy()  # With the units of its first matrix.
     if method.limited and isinstance(given, LbfgsInvHessProduct):
         if method.keeps_pairs:
-            return Limited.from_pairs(given.sk, given.yk, memory or DEFAULT_PAIRS)
+            return Limited.from_pairs(given.sk, given.yk, memory or default_pairs(n))
         return updated_by(first_store(method, n, memory), zip(given.sk, given.yk, strict=True))
     if method.keeps_pairs:
         raise ValueError(
@@ -100,7 +100,7 @@ def _given_store(method: Method, n: int, memory: int | None, given: Any) -> Inve
             "Use a dense method, such as 'ssbroyden', to start from a matrix."
         )
     if method.limited and isinstance(earlier, Subspace):
-        return earlier.copy()
+        return earlier.with_memory(memory) if memory else earlier.copy()
     if n <= Square.LARGEST:
         return Square(_positive_definite(given).T)
     _require_triangle(method, n)  # A whole matrix stays whole, under any method.

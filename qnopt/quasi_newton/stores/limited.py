@@ -21,8 +21,6 @@ from qnopt.linalg.vectors import dot
 from qnopt.quasi_newton.stores.base import Arrays, InverseHessian, Pair
 from qnopt.quasi_newton.updates import UpdateRule
 
-DEFAULT_PAIRS = 10  # As in SciPy's L-BFGS-B.
-
 
 class Limited(InverseHessian):
     """The latest `memory` pairs, in variables divided by `units` where those are given."""

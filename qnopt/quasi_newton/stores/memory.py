@@ -11,13 +11,23 @@ _ALWAYS_FITS = 2**26
 BASIS_CEILING = 4 * 2**30  # Bytes.
 _USUAL_BYTES = 40_000_000
 _FEWEST_ROWS, _MOST_ROWS = 200, 800
+SPARE_ROWS = 3  # An update appends up to four rows to a basis that is one short of its budget.
+
+# L-BFGS keeps SciPy's ten pairs, or more while they stay in cache and so cost next to nothing.
+_FEWEST_PAIRS, _MOST_PAIRS = 10, 40
+_CACHED_PAIR_ENTRIES = 100_000
+
+
+def default_pairs(n: int) -> int:
+    """The pairs that L-BFGS keeps."""
+    return min(max(_CACHED_PAIR_ENTRIES // n, _FEWEST_PAIRS), _MOST_PAIRS)
 
 
 def default_memory(n: int, shares: int = 1) -> int:
     """The pairs of float32 rows in a basis whose columns are split among `shares` processes."""
     row_bytes = 4 * n / shares
-    rows = min(max(_USUAL_BYTES / row_bytes, _FEWEST_ROWS), _MOST_ROWS, BASIS_CEILING / row_bytes)
-    return max(int(rows) // 2, 2)
+    rows = min(max(_USUAL_BYTES / row_bytes, _FEWEST_ROWS), _MOST_ROWS)
+    return max(int(min(rows, BASIS_CEILING / row_bytes - SPARE_ROWS)) // 2, 2)
 
 
 def require_memory(size: int, what: str) -> None:

@@ -1,6 +1,7 @@
 """The result's `hess_inv`."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.optimize import LbfgsInvHessProduct
 from scipy.sparse.linalg import LinearOperator
 
@@ -24,6 +25,10 @@ class HessInvOperator(LinearOperator):
 
     def todense(self) -> Matrix:
         return self.curvature.todense()
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
+        """So that code which expects a matrix, such as `np.diag(hess_inv)`, goes on working."""
+        return np.asarray(self.todense(), dtype)
 
 
 def hess_inv(curvature: InverseHessian, n: int, operator: bool) -> Matrix | LinearOperator:

@@ -24,12 +24,12 @@ from qnopt.linalg.rows import MakeRows, Rows, restore_rows
 from qnopt.linalg.vectors import add_multiple, dot, norm
 from qnopt.quasi_newton.stores.base import Arrays, Broyden, Dense, Pair, broyden_terms
 from qnopt.quasi_newton.stores.compression import compression
+from qnopt.quasi_newton.stores.memory import SPARE_ROWS
 from qnopt.quasi_newton.stores.square import Square
 from qnopt.quasi_newton.stores.staleness import Staleness, restore_staleness, staleness_arrays
 from qnopt.quasi_newton.stores.triangle import Triangle
 from qnopt.quasi_newton.updates import UpdateRule
 
-_SPARE_ROWS = 3  # An update appends up to four rows to a basis that is one short of its budget.
 _LEAST_BUDGET = 4  # A compression must free a row, and keep the gradient and the direction.
 _KEPT_SHARE = 3 / 4  # 7/8 gains next to nothing on networks, for twice the compressions.
 _FIRST_BUDGET = 32  # An iteration on so many rows costs about one of SciPy's L-BFGS-B.
@@ -72,7 +72,7 @@ class Subspace(Broyden):
         self.memory, self._on_merit = memory, on_merit
         self.staleness = Staleness.of_diagonal(diagonal)
         self._budget = min(most, max(_FIRST_BUDGET, _CHEAP_ENTRIES // n))
-        limit = min(n, self._budget + _SPARE_ROWS)
+        limit = min(n, self._budget + SPARE_ROWS)
         self.rows = make_rows(n, limit, _row_type(n, limit))
         gamma = 1.0 if len(self.staleness.units) else float(diagonal[0])
         self._gradient = _Image(np.empty(0), np.empty(0), np.empty(0))  # The latest.
@@ -180,34 +180,49 @@ class Subspace(Broyden):
 
     def _make_room(self) -> None:
         """Act before any use of a full basis, so that an interrupted run rounds the same."""
-        k, n, g = len(self.rows), self.rows.n, self._gradient
-        if k < self._budget or self._budget >= n:
+        k = len(self.rows)
+        if k < self._budget or self._budget >= self.rows.n:
             return
-        reduced = self._reduced.todense()[:k, :k]
-        image = np.array([g.coordinates[:k], g.step[:k]])
         may_grow = not self._on_merit or self.staleness.lead > sqrt(k / _ROWS_AT_NO_LEAD)
         if may_grow and self._budget < 2 * self.memory:
-            self._enlarge(reduced, image)
+            budget = 2 * self.memory
+            while budget >= 3 * self._budget:  # By halves from the top, so no step is small.
+                budget //= 2
+            self._resize(budget)
         else:
-            self._compress(reduced, image)
+            self._compress()
 
-    def _enlarge(self, reduced: Matrix, image: Matrix) -> None:
-        budget, n = 2 * self.memory, self.rows.n
-        while budget >= 3 * self._budget:  # By halves from the top, so the last step is not small.
-            budget //= 2
-        limit = min(n, budget + _SPARE_ROWS)
+    def _in_use(self) -> tuple[Matrix, Matrix]:
+        """M and the gradient's image, without the room for rows to come."""
+        k, g = len(self.rows), self._gradient
+        return self._reduced.todense()[:k, :k], np.array([g.coordinates[:k], g.step[:k]])
+
+    def _resize(self, budget: int) -> None:
+        (reduced, image), n = self._in_use(), self.rows.n
+        limit = min(n, budget + SPARE_ROWS)
         rows = self.rows.resized(limit, _row_type(n, limit))
         with uninterrupted():
             self.rows, self._budget = rows, budget
-            self._lay_out(reduced, self._gamma, self._overlaps, image)
+            self._lay_out(reduced, self._gamma, self._overlaps[: packed.size(len(rows))], image)
 
-    def _compress(self, reduced: Matrix, image: Matrix) -> None:
+    def _compress(self) -> None:
+        reduced, image = self._in_use()
         self._project(self._gradient.v)  # For the newest row's overlaps.
         weights, kept, gamma = compression(reduced, image, int(_KEPT_SHARE * self._budget))
         overlaps = weights @ packed.unpack(self._overlaps, len(reduced)) @ weights.T
         with uninterrupted():
             self.rows = self.rows.transformed(weights)
             self._lay_out(kept, gamma, packed.pack(overlaps), image @ weights.T)
+
+    def with_memory(self, memory: int) -> Self:
+        """A copy with another limit on its budget, compressed if it is over that."""
+        new, most = self.copy(), max(2 * memory, _LEAST_BUDGET)
+        new.memory, new._on_merit = memory, False
+        if new._budget > most:
+            new._budget = most
+            new._make_room()
+            new._resize(most)
+        return new
 
     def restarted(self, diagonal: Vector) -> Self:
         return type(self)(diagonal, self.memory, self.rows.like, self._on_merit)
