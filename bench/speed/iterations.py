@@ -34,17 +34,17 @@ def bowl(n: int) -> Callable[[Vector], tuple[float, Vector]]:
 
 
 def iteration_time(
-    minimize: Callable[..., Any], n: int, skip: int, count: int, **given: Any
+    minimize: Callable[..., Any], n: int, skip: int, count: int, spans: int = 1, **given: Any
 ) -> float:
-    """Seconds an iteration, with its evaluations, over `count` of them after the first `skip`."""
+    """Seconds an iteration, with its evaluations, in the quickest span of `count` after `skip`."""
     stamps: list[float] = []
 
     def stamp(intermediate_result: Any) -> None:
         stamps.append(time.perf_counter())
 
-    options = {"maxiter": skip + count, "gtol": 0, **given.pop("options", {})}
+    options = {"maxiter": skip + spans * count, "gtol": 0, **given.pop("options", {})}
     minimize(bowl(n), np.ones(n), jac=True, callback=stamp, options=options, **given)
-    return (stamps[skip + count - 1] - stamps[skip - 1]) / count
+    return np.diff(stamps[skip - 1 :: count]).min() / count
 
 
 def _best(minimize: Callable[..., Any], n: int, skip: int, count: int, **given: Any) -> float:

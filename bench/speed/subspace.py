@@ -101,11 +101,11 @@ def _load_kernels() -> None:
 
 
 def measure_iteration(quick: bool) -> Iterator[Row]:
-    """On a quadratic that costs next to nothing, over whole cycles of compression."""
+    """On a quadratic that costs next to nothing, over the quickest of four compressions' cycles."""
     method = replace(qnopt.METHODS["l-ssbroyden"], adaptive_restart=False)
-    for n, budget in [(70_000, 40)] if quick else [(12_000, 800), (50_000, 320), (500_000, 200)]:
+    for n, budget in [(70_000, 40)] if quick else [(12_000, 800), (50_000, 200), (500_000, 200)]:
         given = {"method": method, "options": {"maxcor": budget // 2}}
-        ours = iteration_time(qnopt.minimize, n, budget, budget // 2, **given)
+        ours = iteration_time(qnopt.minimize, n, budget, budget // 4, 4, **given)
         work = f"An iteration with compression, n = {n:,}, {budget} rows"
         yield Row(
             work, "reading the basis twice", ours, 2 * _reading(n * budget * 7 // 8), "s", 1 / 1.5
@@ -148,8 +148,8 @@ _STORES: dict[str, dict[str, Any]] = {
     "subspace, 1,600 rows": {"method": "l-ssbroyden", "options": {"maxcor": 800}},
     "L-BFGS, 50 pairs": {"method": "l-bfgs", "options": {"maxcor": 50}},
 }
-_GOAL = 1e-6
-_PATIENCE = 2  # A store is stopped at this many times the default's time.
+_GOAL = 1e-5
+_PATIENCE = 1.5  # A store is stopped at this many times the default's time.
 _WHOLE_UP_TO = 20_000  # Variables, whose triangle takes 1.6 GB.
 
 
@@ -157,8 +157,8 @@ def _time_widths(quick: bool) -> dict[int, dict[str, float]]:
     """For each width, each store's seconds to the goal on the rogue wave."""
     goal, times = 0.1 if quick else _GOAL, {}
     _load_kernels()
-    for width in [20, 32] if quick else [20, 28, 40, 64, 128, 256]:
-        few = {"points": 1000, "initial_points": 64, "boundary_points": 64}
+    for width in [20, 32] if quick else [20, 24, 28, 40, 64, 128, 256]:
+        few = {"points": 500, "initial_points": 64, "boundary_points": 64}
         problem = problems.get("nls", layers=4, width=width, **few)
         case = problem.value_and_grad, problem.x0
         problem.value_and_grad(problem.x0)

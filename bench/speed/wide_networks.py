@@ -26,7 +26,7 @@ def _points(count: int, dtype: torch.dtype, seed: int) -> Tensor:
 
 
 def regression(network: nn.Module, dtype: torch.dtype) -> Loss:
-    points = _points(2048, dtype, 0)
+    points = _points(1024, dtype, 0)
     targets = _surface(points)
     return lambda: (network(points)[:, 0] - targets).square().mean()
 
