@@ -76,6 +76,8 @@ def sqp_result(solver: SqpSolver, stop: Stop, records: Sequence[Record]) -> Opti
 def print_iteration(state: SqpState) -> None:
     """A line of SLSQP's table: iteration, evaluations, loss and gradient norm."""
     _, f, _, gradient_norm = state.point
+    if state.nit == 1:
+        print(f"{'NIT':>5} {'FC':>5} {'OBJFUN':>16} {'GNORM':>16}")
     print(f"{state.nit:5} {state.counts.nfev:5} {f:16.6E} {gradient_norm:16.6E}")
 
 

@@ -1,6 +1,7 @@
 """General constraints as the solver sees them: lower ≤ c(x) ≤ upper, one row each."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import accumulate, pairwise
 from math import sqrt
 from typing import NamedTuple
@@ -43,15 +44,19 @@ class Constraints:
             c[rows] = block.values(x)
         return c
 
-    def jacobian(self, x: Vector, c: Vector, nearby: Matrix | None, is_central: bool) -> Matrix:
-        """`nearby` is a Jacobian from close to x, from which differences take their steps."""
+    def jacobian(
+        self, x: Vector, c: Vector, nearby: Matrix | None, is_central: bool, noise: float = 0.0
+    ) -> Matrix:
+        """Differences take their steps from a Jacobian close to x, and from a relative noise."""
         J = np.empty((len(c), len(x)))
         for block, rows in self.parts:
             if callable(block.jacobian):
                 J[rows] = block.jacobian(x)
                 continue
-            guess = self._differences(block, x, c[rows]) if nearby is None else nearby[rows]
-            J[rows] = self._differences(block, x, c[rows], guess, is_central)
+            differences = partial(self._differences, block, x, c[rows], noise)
+            first = np.where(x == 0, 1.0, np.abs(x))
+            guess = differences(first, False) if nearby is None else nearby[rows]
+            J[rows] = differences(difference_sizes(x, c[rows], guess), is_central)
         return J
 
     def excess(self, c: Vector) -> Vector:
@@ -64,17 +69,9 @@ class Constraints:
         return f"{entry}constraint {index}"
 
     def _differences(
-        self,
-        block: Block,
-        x: Vector,
-        c: Vector,
-        nearby: Matrix | None = None,
-        is_central: bool = False,
+        self, block: Block, x: Vector, c: Vector, noise: float, sizes: Vector, is_central: bool
     ) -> Matrix:
-        sizes = (
-            np.where(x == 0, 1.0, np.abs(x)) if nearby is None else difference_sizes(x, c, nearby)
-        )
-        steps = sqrt(block.precision) * sizes
+        steps = sqrt(max(block.precision, noise)) * sizes
         if block.absolute_step is not None:
             steps = np.maximum(block.absolute_step, 4 * EPS * np.abs(x))
         elif block.relative_step is not None:

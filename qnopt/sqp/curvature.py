@@ -31,8 +31,8 @@ def first_units(x: Vector, g: Vector, J: Matrix) -> Vector:
     is_used = (slopes > 0) & (sample > 0)
     log_x = np.log(np.where(is_used, sample, 1.0))
     log_x -= is_used * (log_x.sum(axis=1) / np.maximum(is_used.sum(axis=1), 1))[:, None]
-    covariance = np.vdot(log_x, np.log(np.where(is_used, slopes, 1.0)))
-    power = min(1.0, -covariance / (np.vdot(log_x, log_x) + 2))  # The 2 discounts small spreads.
+    covariance = float(np.vdot(log_x, np.log(np.where(is_used, slopes, 1.0))))
+    power = min(1.0, -covariance / float(np.vdot(log_x, log_x) + 2))  # 2 discounts small spreads.
     if not power > 0.25:
         return np.full(len(x), largest)
     typical = np.exp(np.log(sample[sample > 0]).mean())

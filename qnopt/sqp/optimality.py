@@ -9,7 +9,7 @@ from math import inf, sqrt
 import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
-from qnopt.linalg.arrays import EPS, Mask, Vector
+from qnopt.linalg.arrays import Mask, Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.scales import UNDERFLOW
 from qnopt.sqp.problem import Problem
@@ -19,7 +19,7 @@ from qnopt.sqp.state import SqpState
 # serves constraints that have proved too noisy for the first.
 FEASIBLE, ROUGHLY_FEASIBLE = 1e-9, 1e-6
 _FAR_FROM_FEASIBLE = 1e-3  # A weighted violation that no tolerance allows.
-_ROUNDINGS = 100  # The error of a long sum, in roundings of its terms.
+_FEW_ROUNDINGS, _ROUNDINGS = 4, 100  # The usual and the worst error of a long sum.
 _LEAST_MOVE = 1e-3  # A variable that ends at zero is resolved to this share of the longest move.
 
 # Shares of the loss scale. The decrease that is left is about the square of the first-order
@@ -29,6 +29,7 @@ RESIDUAL, RESIDUAL_WITH_MODEL, DECREASE = 1e-6, 1e-4, 1e-9
 # greatest, unless it is as small as the error of a gradient, given or differenced.
 _BALANCED = 1e-2
 _NEGLIGIBLE, _NEGLIGIBLE_WITH_DIFFERENCES = 1e-13, 1e-7
+_HIDDEN = 1e-6  # The share of the loss scale that a slightly wrong derivative may hide.
 _ZERO = 1e-12  # A loss is zero at this share of both its range and its curvature.
 
 
@@ -40,10 +41,11 @@ class Optimality:
         self._magnitudes, self._slopes = np.abs(state.point.x), np.abs(state.J)
         self.sizes = np.maximum(self._magnitudes, state.ranges.units)
         terms = self._slopes.dot(self._magnitudes) + np.abs(state.c)
-        self.rounding = problem.constraints.precision * terms
+        self._last_digits = problem.constraints.precision * terms
         self.violations = np.abs(problem.constraints.excess(state.c))
         extents = self._slopes.dot(self.sizes) + self.violations
         self.weights = np.sign(extents) / (extents + UNDERFLOW)  # Each row's 1/unit, or 0.
+        self.rounding = self._last_digits + state.c_noise * extents
         self.violation = self.weighted(self.violations)
         self.is_feasible = not np.count_nonzero(self.violations > self.rounding) or (
             self.violation < _FAR_FROM_FEASIBLE and not self._is_violated.any()
@@ -64,14 +66,11 @@ class Optimality:
 
     @property
     def _is_violated(self) -> Mask:
-        state, s = self._state, self._state.last_step.s
-        changes = self._slopes.dot(self._moves)
-        if s.any() and not state.is_initial:  # A degenerate row has a curvature but no slope.
-            bends = np.abs(state.previous_c - state.c + state.J.dot(s))
-            changes += bends / max(norm(s / self._moves) ** 2, EPS)
-            changes = np.minimum(changes, self._slopes.dot(self.sizes))
-        share = ROUGHLY_FEASIBLE if state.progress.is_rough else FEASIBLE
-        return self.violations > share * changes + _ROUNDINGS * self.rounding
+        allowed = FEASIBLE * self._moves
+        if self._state.progress.is_rough:
+            allowed += ROUGHLY_FEASIBLE * np.minimum(self._moves, self._magnitudes)
+        error = self.rounding + _ROUNDINGS * self._last_digits
+        return self.violations > self._slopes.dot(allowed) + error
 
     @cached_property
     def loss_scale(self) -> float:
@@ -86,8 +85,20 @@ class Optimality:
         slope = norm(self._state.point.g * self.sizes * self._problem.movable)
         return max(slope, self._state.ranges.first_slope) or 1.0
 
+    @property
+    def terms(self) -> float:
+        """The size of what the loss is summed from."""
+        return abs(self._state.point.f) + dot(np.abs(self._state.point.g), self.sizes) + UNDERFLOW
+
+    def noise(self, multipliers: Vector) -> float:
+        """The error of the Lagrangian."""
+        _, f, g, _ = self._state.point
+        rounding = self._problem.objective.precision * (abs(f) + dot(np.abs(g), self._magnitudes))
+        rounding += np.abs(multipliers).dot(self.rounding)
+        return max(_FEW_ROUNDINGS * rounding, self._state.scales.noise)
+
     def curvature(self, sizes: Vector) -> float:
-        """Of the Lagrangian along the last step, with the variables in these units."""
+        """Of the Lagrangian along the last step, in these units. A long step's may be far off."""
         s, y, *_ = self._state.last_step
         return norm(y * sizes) / norm(s / sizes) if s.any() else 0.0
 
@@ -95,16 +106,15 @@ class Optimality:
         """Whether the KKT conditions hold. `decrease` is what H predicts, or ∞ if unknown."""
         state, f = self._state, abs(self._state.point.f)
         is_near_zero = f <= _ZERO * state.ranges.spread
-        if not is_near_zero and inf > decrease > RESIDUAL * (
-            f + dot(np.abs(state.point.g), self.sizes)
-        ):
+        if not is_near_zero and inf > decrease > RESIDUAL * self.terms:
             return False
         scale = self.loss_scale
         if not scale and multipliers.any() and self.is_stationary(0 * multipliers, inf):
             return True  # A constant loss has no scale for the multipliers' error.
         (r, reach), gap = self.slopes(multipliers), self.gap(multipliers)
         share = RESIDUAL_WITH_MODEL if decrease + gap <= DECREASE * scale else RESIDUAL
-        if is_near_zero and f <= _ZERO * (curvature := self.curvature(self._moves)):
+        is_local = is_near_zero and (np.abs(state.last_step.s) <= self._moves).all()
+        if is_local and f <= _ZERO * (curvature := self.curvature(self._moves)):
             scale = max(scale, curvature)
         changes = np.abs(r) * reach
         if not changes.sum() + gap <= share * scale:
@@ -112,6 +122,19 @@ class Optimality:
         forces = np.maximum(state.ranges.forces, np.abs(multipliers).dot(self._slopes))
         negligible = _NEGLIGIBLE_WITH_DIFFERENCES if self._problem.approximate else _NEGLIGIBLE
         return bool(((np.abs(r) <= _BALANCED * forces) | (changes <= negligible * scale)).all())
+
+    def explains_step(self, state: SqpState) -> bool:
+        """Whether the derivatives account for the Lagrangian's change over `state`'s last step.
+
+        The trapezoid rule is exact for a quadratic. A misfit m hides a decrease of about m²/sᵀy.
+        A slope is left only where a bound holds a variable, and there only its sign matters.
+        """
+        (_, f, g, _), (s, y, *_), multipliers = state.point, state.last_step, state.multipliers
+        slope, curvature = dot(g - multipliers.dot(state.J), s), dot(s, y)
+        change = f - state.previous_f - multipliers.dot(state.c - state.previous_c)
+        hidden = max(_HIDDEN * self.loss_scale, _ZERO * self._state.ranges.spread)
+        allowed = sqrt(hidden * abs(curvature)) + abs(slope) / 2
+        return abs(change - slope + curvature / 2) <= allowed + 10 * self.noise(multipliers)
 
     def slopes(self, multipliers: Vector) -> tuple[Vector, Vector]:
         """The Lagrangian's gradient, and how far each variable can follow it."""

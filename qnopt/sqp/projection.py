@@ -20,58 +20,56 @@ _SHARES = 1.0, 0.5, 0.1, 0.01  # Of the way from the Cauchy step to that of H.
 _LEAST_DESCENT = 0.1  # Of a projected step, as a share of the Cauchy step's.
 
 
-class ProjectedModel:
-    def __init__(self, inverse_hessian: InverseHessian, diagonal: Vector, guess: Vector) -> None:
-        """`diagonal` stands for H in the Cauchy step, and `guess` is one at the multipliers."""
-        self._H, self._diagonal, self._guess = inverse_hessian, diagonal, guess
+def solve_by_projection(
+    program: Subproblem, H: InverseHessian, D: Vector, guess: Vector
+) -> Solution | None:
+    """The diagonal D stands for H in the Cauchy step, and `guess` is one at the multipliers.
 
-    def solve(self, program: Subproblem) -> Solution | None:
-        """A variable leaves its bound only for a slope that stands out among the free ones'.
+    A variable leaves its bound only for a slope that stands out among the free ones'. Otherwise
+    thousands come and go at each iteration, and H never learns any one face.
+    """
+    g, J, _, _, below, above, _ = program
+    squares = (g - guess @ J) ** 2 * D
+    is_resting = (below == 0) | (above == 0)
+    if not is_resting.all():
+        held = is_resting & (squares < _RELEASE**2 * squares.mean(where=~is_resting))
+        face = program._replace(below=np.where(held, 0, below), above=np.where(held, 0, above))
+        if held.any() and (solution := _solve(face, H, D, guess)):
+            return solution
+    return _solve(program, H, D, guess)
 
-        Otherwise thousands come and go at each iteration, and H never learns any one face.
-        """
-        g, J, _, _, below, above, _ = program
-        squares = (g - self._guess @ J) ** 2 * self._diagonal
-        is_resting = (below == 0) | (above == 0)
-        if not is_resting.all():
-            held = is_resting & (squares < _RELEASE**2 * squares.mean(where=~is_resting))
-            face = program._replace(below=np.where(held, 0, below), above=np.where(held, 0, above))
-            if held.any() and (solution := self._solve(face)):
-                return solution
-        return self._solve(program)
 
-    def _solve(self, program: Subproblem) -> Solution | None:
-        g, J, lower, upper, below, above, softness = program
-        D = self._diagonal
-        if (projected := _project(program, -D * g, D, self._guess)) is None:
-            return None
-        cauchy, multipliers = projected
-        free = (below < cauchy) & (cauchy < above)
-        fallback = Solution(cauchy, multipliers, cauchy / D * free, free)
+def _solve(program: Subproblem, H: InverseHessian, D: Vector, guess: Vector) -> Solution | None:
+    g, J, lower, upper, below, above, softness = program
+    if (projected := _project(program, -D * g, D, guess)) is None:
+        return None
+    cauchy, multipliers = projected
+    free = (below < cauchy) & (cauchy < above)
+    fallback = Solution(cauchy, multipliers, cauchy / D * free, free)
 
-        # Without the part of g that the rows balance, the products lose no digits to it.
-        rows, residual = J * free, (g - multipliers @ J) * free
-        d = np.where(free, self._H.direction(residual), cauchy)
-        H_rows = np.array([self._H.direction(-row) * free for row in rows]).reshape(J.shape)
-        solved = _multipliers(program, rows @ H_rows.T, J @ d, multipliers, (J * J) @ D)
-        if solved is None:
-            return fallback
-        d += (solved - multipliers) @ H_rows
-        Bd = (solved @ J - g) * free
-        if ((below <= d) & (d <= above)).all():
-            return Solution(d, solved, Bd, free)
-
-        # The projection keeps what the step did to the rows, and the active variables.
-        inside = program._replace(below=np.where(free, below, d), above=np.where(free, above, d))
-        descent = g - multipliers @ J
-        for share in _SHARES:
-            target = cauchy + share * (d - cauchy)
-            values = J @ target
-            held = inside._replace(lower=values, upper=values, softness=None)
-            projected = _project(held, target, D, np.zeros(len(J)))
-            if projected and descent @ projected[0] <= _LEAST_DESCENT * (descent @ cauchy):
-                return Solution(projected[0], solved, share * Bd, free)
+    # Without the part of g that the rows balance, the products lose no digits to it.
+    rows, residual = J * free, (g - multipliers @ J) * free
+    d = np.where(free, H.direction(residual), cauchy)
+    H_rows = np.array([H.direction(-row) * free for row in rows]).reshape(J.shape)
+    solved = _multipliers(program, rows @ H_rows.T, J @ d, multipliers, (J * J) @ D)
+    if solved is None:
         return fallback
+    d += (solved - multipliers) @ H_rows
+    Bd = (solved @ J - g) * free
+    if ((below <= d) & (d <= above)).all():
+        return Solution(d, solved, Bd, free)
+
+    # The projection keeps what the step did to the rows, and the active variables.
+    inside = program._replace(below=np.where(free, below, d), above=np.where(free, above, d))
+    descent = g - multipliers @ J
+    for share in _SHARES:
+        target = cauchy + share * (d - cauchy)
+        values = J @ target
+        held = inside._replace(lower=values, upper=values, softness=None)
+        projected = _project(held, target, D, np.zeros(len(J)))
+        if projected and descent @ projected[0] <= _LEAST_DESCENT * (descent @ cauchy):
+            return Solution(projected[0], solved, share * Bd, free)
+    return fallback
 
 
 def _project(

@@ -14,8 +14,10 @@ from qnopt.driver.budget import Budget, BudgetSpent
 from qnopt.driver.loop import Driver
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import Vector
+from qnopt.linalg.vectors import dot
 from qnopt.objective.counted import Objective
 from qnopt.objective.differences import Differences
+from qnopt.objective.neighbourhood import random_vector
 from qnopt.objective.point import Point
 from qnopt.quasi_newton.methods import choose_method
 from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
@@ -30,11 +32,30 @@ PENALTY = 100.0  # The price of a violation of one unit, in units of the loss.
 MOST_RECOVERIES = 10
 _RESTORED = 1e-6  # Of the squared violation. From there, SQP's Newton steps are faster.
 _MOST_ITERATIONS = 500
+_PROBE = 1e-6  # In the variables' sizes. Its square is above rounding, and its cube below.
 _CAUSES = {
     Reason.WRONG_GRADIENT: "The gradient or a Jacobian disagrees with its function.",
     Reason.NOT_FINITE: "A function is not finite just beyond it.",
     Reason.STALLED: "A function may have a kink here, or the active constraints be degenerate.",
 }
+
+
+def is_confirmed(problem: Problem, state: SqpState, here: Optimality, multipliers: Vector) -> bool:
+    """Whether the functions' values bear out the derivatives that call this point stationary.
+
+    The last step usually shows it at no cost, and otherwise one probe does. A start that is
+    stationary is often a symmetric maximum, so there the probe must also curve upwards.
+    """
+    x, has_moved = state.point.x, bool(state.last_step.s.any())
+    if has_moved and not state.counts.recovery_steps and here.explains_step(state):
+        return True
+    _, reach = here.slopes(multipliers)
+    x = problem.box.clip(x + _PROBE * reach * random_vector(len(x), 0))
+    point, c = problem.objective(x, ceiling=-inf), problem.constraints.values(x)
+    if (probe := moved(problem, state, point, c, multipliers)) is None:
+        return False
+    s, y, *_ = probe.last_step
+    return here.explains_step(probe) and (has_moved or dot(s, y) >= 0)
 
 
 def restore_feasibility(
@@ -46,6 +67,8 @@ def restore_feasibility(
     state = _went_to(problem, state, end.x, 0 * squares)
     there = Optimality(problem, state)
     is_stuck = stop.reason not in (Reason.CALLBACK, Reason.MAXITER) and end.f > before / 4
+    if state.counts.recovery_steps > MOST_RECOVERIES and there.is_feasible:
+        return state, _stalled("a point from which every step breaks the constraints", stop)
     if there.is_feasible or not (is_stuck or state.counts.recovery_steps > MOST_RECOVERIES):
         return state, None
     rough = state._replace(progress=Progress(is_rough=True))
@@ -63,24 +86,31 @@ def check_stationarity(
     stiffness = PENALTY * max(here.loss_unit, here.curvature(here.sizes)) * here.weights**2
     shifts = np.divide(state.multipliers, stiffness, out=0 * stiffness, where=stiffness > 0)
     before = state.point.f + stiffness @ problem.constraints.excess(state.c - shifts) ** 2 / 2
-    end, stop = _minimize(problem, state, 1.0, stiffness, shifts, goal=-inf)
+    noise = here.noise(state.multipliers)
+    end, stop = _minimize(problem, state, 1.0, stiffness, shifts, -inf, noise / here.terms)
     stalled = _stalled("a feasible point that is not stationary", stop)
-    if before - end.f <= DECREASE * here.loss_scale:
+    if before - end.f <= DECREASE * here.loss_scale + noise:
         return state, here.converged() if stop.success else stalled
-    if state.counts.recovery_steps >= MOST_RECOVERIES:
+    if state.counts.recovery_steps >= MOST_RECOVERIES or stop.reason == Reason.WRONG_GRADIENT:
         return state, stalled
     multipliers = -stiffness * problem.constraints.excess(
         problem.constraints.values(end.x) - shifts
     )
     state = _went_to(problem, state, end.x, multipliers)
     there = Optimality(problem, state)
-    is_complementary = there.gap(state.multipliers) <= DECREASE * there.loss_scale
+    is_complementary = there.gap(state.multipliers) <= DECREASE * there.loss_scale + noise
     is_solved = stop.success and there.is_feasible and is_complementary
     return state, there.converged() if is_solved else None
 
 
 def _minimize(
-    problem: Problem, state: SqpState, weight: float, stiffness: Vector, shifts: Vector, goal: float
+    problem: Problem,
+    state: SqpState,
+    weight: float,
+    stiffness: Vector,
+    shifts: Vector,
+    goal: float,
+    noise: float = 0.0,
 ) -> tuple[Point, Stop]:
     """Minimize weight·f + ½ Σ stiffness·excess(c − shifts)² in the box, until it reaches `goal`."""
     loss, constraints, n = problem.objective, problem.constraints, len(state.point.x)
@@ -96,7 +126,7 @@ def _minimize(
         point, c = loss(x), constraints.values(x)
         if not isfinite(value := total(point.f, c)):
             return value, np.full(n, nan)
-        J = constraints.jacobian(x, c, state.J, is_central=True)
+        J = constraints.jacobian(x, c, state.J, True, state.c_noise)
         return value, weight * point.g + stiffness * constraints.excess(c - shifts) @ J
 
     def stop_at_goal(inner: State) -> None:
@@ -106,7 +136,7 @@ def _minimize(
     objective = Objective(value_and_gradient)
     if problem.approximate:
         objective = Differences(values, "2-point", problem.box, Budget())
-    objective.precision = max(loss.precision, constraints.precision)
+    objective.precision = max(loss.precision, constraints.precision, noise)
     objective.x_precision = loss.x_precision
     method = choose_method(None, n)
     solver = QuasiNewtonSolver(

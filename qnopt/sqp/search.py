@@ -12,19 +12,20 @@ from qnopt.objective.point import Point
 from qnopt.sqp.optimality import Optimality
 from qnopt.sqp.problem import Problem, all_finite
 from qnopt.sqp.state import SqpState
-from qnopt.sqp.subproblem import Model, Solution, Subproblem
+from qnopt.sqp.subproblem import Solution, Subproblem
 
 LONGEST_TRIAL = 3.0  # In the variables' sizes, until a trial that long has succeeded.
-_MOST_VIOLATION = 10  # In the rows' units. The merit function alone may fall without end.
+# Far from feasible, the merit function may fall without end. So a violation, in the rows' units,
+# may grow only from below the first of these, and only to the second.
+_GROSS_VIOLATION, _MOST_VIOLATION = 0.1, 10.0
 _SHORTEST, _LONGEST, _AFTER_NAN = 0.1, 0.5, 0.3  # The next trial, as a share of the last.
 _RECORD = 0.1  # Of the least violation so far.
-_ROUNDINGS = 4  # The error of the merit function, in roundings of its terms.
 
 
 class Plan(NamedTuple):
     """A solved subproblem, and a penalty under which its step is one of descent."""
 
-    model: Model
+    solve: Callable[[Subproblem], Solution | None]
     program: Subproblem
     solution: Solution
     penalty: Callable[[Vector], float]  # Of the constraints' violations.
@@ -50,12 +51,13 @@ def acceptable_trials(
     if plan.program.softness is not None:
         penalty_slope += penalty(np.abs(constraints.excess(c_linear)))
     slope, merit = dot(g, d) + penalty_slope, f + first_penalty
-    rounding = objective.precision * (abs(f) + dot(np.abs(g), np.abs(x)))
-    noise = _ROUNDINGS * (rounding + np.abs(multipliers).dot(here.rounding))
-    noise = max(noise, state.scales.noise)
+    noise = here.noise(multipliers)
+    if slope >= noise or (here.is_feasible and -slope < objective.slope_error(state.point, d)):
+        return
+    is_gross = here.violation > _GROSS_VIOLATION and plan.program.softness is None
 
     def is_acceptable(change: float, violation: float) -> bool:
-        if violation > here.violation + _MOST_VIOLATION:
+        if violation > (here.violation if is_gross else _MOST_VIOLATION):
             return False
         if (shortfall := change - c1 * length * slope - noise) <= 0:
             return True
@@ -67,7 +69,7 @@ def acceptable_trials(
 
     longest, relative = LONGEST_TRIAL * state.last_step.reach, np.abs(d / here.sizes)
     length, correction = longest / max(relative.item(relative.argmax()), longest), None
-    for count in range(max_trials if slope < noise else 0):
+    for count in range(max_trials):
         s, Bs = (d, Bd) if length == 1 else (length * d, length * Bd)
         if correction is not None:  # An arc that leaves along d and ends at the corrected step.
             s, Bs = s + length**2 * (correction.d - d), Bs + length**2 * (correction.Bd - Bd)
@@ -99,5 +101,5 @@ def acceptable_trials(
 def _corrected(plan: Plan, bend: Vector, sizes: Vector) -> Solution | None:
     """The step that allows for the constraints' curvature, unless it is another step altogether."""
     program, d = plan.program, plan.solution.d
-    new = plan.model.solve(program._replace(lower=program.lower - bend, upper=program.upper - bend))
+    new = plan.solve(program._replace(lower=program.lower - bend, upper=program.upper - bend))
     return new if new and norm((new.d - d) / sizes) < norm(d / sizes) else None

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -18,11 +19,11 @@ from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.sqp import transitions
 from qnopt.sqp.optimality import Optimality
 from qnopt.sqp.problem import Problem
-from qnopt.sqp.projection import ProjectedModel
-from qnopt.sqp.recovery import PENALTY, check_stationarity, restore_feasibility
+from qnopt.sqp.projection import solve_by_projection
+from qnopt.sqp.recovery import PENALTY, check_stationarity, is_confirmed, restore_feasibility
 from qnopt.sqp.search import Plan, acceptable_trials
 from qnopt.sqp.state import SqpState
-from qnopt.sqp.subproblem import DenseModel, Model, Solution, Subproblem
+from qnopt.sqp.subproblem import Solution, Subproblem, solve_exactly
 
 MOST_DENSE = 100  # Variables. An exact subproblem costs n³, which pays above this...
 VARIABLES_PER_ROW = 4  # ...only with a row for every few variables.
@@ -78,7 +79,7 @@ class SqpSolver:
         constraints = self.problem.constraints
         c, share = constraints.values(point.x), constraints.precision**_AGREEING_DIGITS
         if c.shape == state.c.shape and np.allclose(state.limits, constraints.limits, share, 0):
-            J = constraints.jacobian(point.x, c, state.J, state.scales.is_central)
+            J = constraints.jacobian(point.x, c, state.J, state.scales.is_central, state.c_noise)
             sizes = Optimality(self.problem, state).sizes
             terms = np.abs(J) @ sizes + np.abs(c)
             # Differences have half the digits of the values.
@@ -104,34 +105,38 @@ class SqpSolver:
                 return self._recover(here)
             return self._commit(transitions.restarted(problem, state))
         stop = self._converged(here, plan.solution) if here.is_feasible else None
-        if (state.progress.owes_step or not stop) and state.progress.idle < PATIENCE:
+        patience = 1 if self._is_forward else PATIENCE
+        if (state.progress.owes_step or not stop) and state.progress.idle < patience:
             for trial in acceptable_trials(problem, state, here, plan, c1, max_trials):
                 if advanced := transitions.advanced(problem, state, here, plan, trial):
                     return self._commit(advanced)
         self.state = state._replace(multipliers=plan.solution.multipliers)
+        if stop and stop.success and not self._is_forward:
+            stop = stop if is_confirmed(problem, state, here, plan.solution.multipliers) else None
         return self._recover(here, stop)
+
+    @property
+    def _is_forward(self) -> bool:
+        return self.problem.approximate and not self.state.scales.is_central
 
     def _plan(self, here: Optimality) -> Plan | None:
         """Solve the subproblem. If its rows are inconsistent, put a price on their violation."""
         state, constraints, box = self.state, self.problem.constraints, self.problem.box
-        x, (m, n) = state.point.x, state.J.shape
-        model: Model
-        if n <= max(MOST_DENSE, VARIABLES_PER_ROW * m):
-            model = DenseModel(state.inverse_hessian, n)
-        else:
-            model = ProjectedModel(state.inverse_hessian, state.diagonal, state.multipliers)
+        x, (m, n), H = state.point.x, state.J.shape, state.inverse_hessian
+        solve = partial(solve_exactly, H=H)
+        if n > max(MOST_DENSE, VARIABLES_PER_ROW * m):
+            solve = partial(solve_by_projection, H=H, D=state.diagonal, guess=state.multipliers)
         limits = constraints.lower - state.c, constraints.upper - state.c
         program = Subproblem(state.point.g, state.J, *limits, box.lower - x, box.upper - x)
-        if solution := model.solve(program):
-            return Plan(
-                model, program, solution, (MULTIPLIER_MARGIN * np.abs(solution.multipliers)).dot
-            )
+        if solution := solve(program):
+            prices = MULTIPLIER_MARGIN * np.abs(solution.multipliers)
+            return Plan(solve, program, solution, prices.dot)
 
         # This quadratic penalty touches the exact one, price·‖weights·violations‖, from above.
         price, weights = PENALTY * here.loss_unit, np.where(here.weights, here.weights, 1.0)
         softness = max(here.violation, _LEAST_SOFTNESS) / price / weights**2
-        solution = model.solve(program := program._replace(softness=softness))
-        return solution and Plan(model, program, solution, lambda v: price * here.weighted(v))
+        solution = solve(program := program._replace(softness=softness))
+        return solution and Plan(solve, program, solution, lambda v: price * here.weighted(v))
 
     def _converged(self, here: Optimality, solution: Solution) -> Stop | None:
         state, tolerances, multipliers = self.state, self.settings.tolerances, solution.multipliers
@@ -157,8 +162,8 @@ class SqpSolver:
 
     def _recover(self, here: Optimality, stop: Stop | None = None) -> Stop | None:
         """No step has been made: either the tests have given `stop`, or the search has failed."""
-        if self.problem.approximate and not self.state.scales.is_central:
-            return self._commit(transitions.refined(self.problem, self.state))
+        if self._is_forward:
+            return self._commit(transitions.refined(self.problem, self.state, here, stop is None))
         if stop is None:
             recover = check_stationarity if here.is_feasible else restore_feasibility
             self.state, stop = recover(self.problem, self.state, here)

@@ -62,6 +62,7 @@ class SqpState(NamedTuple):
     previous_c: Vector
     scales: Scales
     ranges: Ranges
+    c_noise: float = 0.0  # In the rows' units, once it has been measured.
     last_step: LastStep = LastStep()
     progress: Progress = Progress()
     counts: Counts = Counts()
@@ -89,7 +90,7 @@ class SqpState(NamedTuple):
         store = self.inverse_hessian
         entries = {"state_version": VERSION, "curvature": store.kind}
         entries |= {_STORE + name: value for name, value in store.arrays().items()}
-        entries |= {name: getattr(self, name) for name in _PLAIN}
+        entries |= {name: getattr(self, name) for name in _PLAIN.split()}
         for part, (_, names) in _PARTS.items():
             for name in names.split():
                 value = getattr(getattr(self, part), name)
@@ -106,7 +107,7 @@ class SqpState(NamedTuple):
             value = np.array(archive[name])
             return value if value.ndim else value.item()
 
-        fields = {name: read(name) for name in _PLAIN}
+        fields = {name: read(name) for name in _PLAIN.split()}
         for part, (kind, names) in _PARTS.items():
             values = {name: read(f"{part}.{name}") for name in names.split()}
             fields[part] = kind(**{k: v if np.size(v) else None for k, v in values.items()})
@@ -115,7 +116,7 @@ class SqpState(NamedTuple):
 
 
 # The stored keys. Renaming a field changes the format, and needs a new version.
-_PLAIN = "c", "J", "limits", "multipliers", "diagonal", "is_initial", "previous_f", "previous_c"
+_PLAIN = "c J limits multipliers diagonal is_initial previous_f previous_c c_noise"
 _PARTS: dict[str, tuple[Any, str]] = {
     "point": (Point, "x f g gradient_norm"),
     "scales": (Scales, "origin decrease noise lengths is_central"),

@@ -8,7 +8,7 @@ can meet.
 
 from functools import lru_cache
 from math import isfinite
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.blas import dnrm2, dtrsv
@@ -40,38 +40,29 @@ class Solution(NamedTuple):
     free: Mask | None = None  # The variables that H moved, if it did not move them all.
 
 
-class Model(Protocol):
-    """H, ready to solve programs with."""
+def solve_exactly(program: Subproblem, H: InverseHessian) -> Solution | None:
+    """None where the rows are inconsistent, or rounding has spoiled H.
 
-    def solve(self, program: Subproblem) -> Solution | None:
-        """None where the rows are inconsistent, or rounding has spoiled H."""
-
-
-class DenseModel:
-    """With H = LLᵀ and d = Lz, the program is one of least distance in z."""
-
-    def __init__(self, inverse_hessian: InverseHessian, n: int) -> None:
-        H = np.array([inverse_hessian.direction(column) for column in _identity(n)])
-        self._L, self._is_indefinite = dpotrf(-H, lower=True)
-
-    def solve(self, program: Subproblem) -> Solution | None:
-        if self._is_indefinite:
-            return None
-        g, J, lower, upper, below, above, softness = program
-        L, (m, n) = self._L, J.shape
-        centre, A = -g.dot(L), np.concatenate((J.dot(L), L))
-        if softness is not None:  # One more variable a row, for its violation.
-            centre = np.append(centre, np.zeros(m))
-            A = np.hstack((A, np.eye(m + n, m) * np.sqrt(softness)))
-        lower, upper = np.concatenate((lower, below)), np.concatenate((upper, above))
-        if (solved := least_distance(centre, A, lower, upper)) is None:
-            return None
-        z, multipliers = solved[0][:n], solved[1]
-        d = np.minimum(np.maximum(L.dot(z), below), above)
-        if np.count_nonzero(on_bounds := multipliers[m:]):  # Rounding must not leave them short.
-            np.putmask(d, on_bounds > 0, below)
-            np.putmask(d, on_bounds < 0, above)
-        return Solution(d, multipliers[:m], dtrsv(L, z, lower=1, trans=1))
+    With H = LLᵀ and d = Lz, the program is one of least distance in z.
+    """
+    g, J, lower, upper, below, above, softness = program
+    m, n = J.shape
+    L, is_indefinite = dpotrf(H.todense(), lower=True)
+    if is_indefinite:
+        return None
+    centre, A = -g.dot(L), np.concatenate((J.dot(L), L))
+    if softness is not None:  # One more variable a row, for its violation.
+        centre = np.append(centre, np.zeros(m))
+        A = np.hstack((A, np.eye(m + n, m) * np.sqrt(softness)))
+    lower, upper = np.concatenate((lower, below)), np.concatenate((upper, above))
+    if (solved := least_distance(centre, A, lower, upper)) is None:
+        return None
+    z, multipliers = solved[0][:n], solved[1]
+    d = np.minimum(np.maximum(L.dot(z), below), above)
+    if np.count_nonzero(on_bounds := multipliers[m:]):  # Rounding must not leave them short.
+        np.putmask(d, on_bounds > 0, below)
+        np.putmask(d, on_bounds < 0, above)
+    return Solution(d, multipliers[:m], dtrsv(L, z, lower=1, trans=1))
 
 
 def least_distance(

@@ -16,6 +16,7 @@ from qnopt.sqp.state import LastStep, Progress, Ranges, SqpState
 
 _CRAWL = 1e-3  # A step length that says the subproblem is no model of the problem.
 _REACH_GROWTH = 10
+_NOISY = 1e-12  # A relative noise that leaves forward differences four digits.
 
 
 def first_state(problem: Problem, point: Point, scales: Scales, store: InverseHessian) -> SqpState:
@@ -35,22 +36,26 @@ def moved(
     problem: Problem, old: SqpState, point: Point, c: Vector, multipliers: Vector
 ) -> SqpState | None:
     """The same H one iteration later, unless a derivative is not finite there."""
-    point, J, scales = problem.derivatives(point, c, (old.point, old.J, old.scales))
+    point, J, scales = problem.derivatives(point, c, old)
     if not (point.finite and all_finite(J)):
         return None
     (x, f, g, _), (start, units, travelled, forces, lowest, highest, slope) = point, old.ranges
     r = g - multipliers.dot(J)
     travelled = np.maximum(travelled, np.abs(x - start))
     forces = np.maximum(forces, np.maximum(np.abs(g), np.abs(r)))
-    ranges = Ranges(start, units, travelled, forces, min(lowest, f), max(highest, f), slope)
     y = (r - old.point.g + multipliers.dot(old.J)) * problem.movable
-    step = LastStep(x - old.point.x, y, norm(r * problem.box.free(x, r)))
-    rows, matrices = (
-        (c, J, old.limits, multipliers),
-        (old.inverse_hessian, old.diagonal, old.is_initial),
+    return old._replace(
+        point=point,
+        c=c,
+        J=J,
+        multipliers=multipliers,
+        previous_f=old.point.f,
+        previous_c=old.c,
+        scales=scales,
+        ranges=Ranges(start, units, travelled, forces, min(lowest, f), max(highest, f), slope),
+        last_step=LastStep(x - old.point.x, y, norm(r * problem.box.free(x, r))),
+        counts=_counted(problem, old.counts, iterations=1),
     )
-    rest = old.point.f, old.c, scales, ranges, step, old.progress
-    return SqpState(point, *rows, *matrices, *rest, _counted(problem, old.counts, iterations=1))
 
 
 def advanced(
@@ -97,13 +102,13 @@ def restarted(problem: Problem, state: SqpState) -> SqpState:
     )
 
 
-def refined(problem: Problem, state: SqpState) -> SqpState:
-    """With central differences. Forward ones decide nothing: they serve only on the way."""
-    point, J, scales = problem.refined(state.c, (state.point, state.J, state.scales))
-    if not problem.what_is_not_finite(point, state.c, J):
-        state = state._replace(point=point, J=J)
+def refined(problem: Problem, state: SqpState, here: Optimality, has_failed: bool) -> SqpState:
+    """With central differences. Forward ones decide nothing, and noise may be why they failed."""
+    state = problem.refined(state, here.weights, may_be_rough=has_failed)
+    if max(state.c_noise, state.scales.noise / here.terms) > _NOISY:  # H has learnt the noise.
+        state = restarted(problem, state)
     progress = state.progress._replace(idle=0, owes_step=True)
-    return state._replace(scales=scales, progress=progress, counts=_counted(problem, state.counts))
+    return state._replace(progress=progress, counts=_counted(problem, state.counts))
 
 
 def _counted(problem: Problem, counts: Counts, iterations: int = 0) -> Counts:

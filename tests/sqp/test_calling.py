@@ -141,7 +141,7 @@ def test_observers_see_every_iteration(hs71, capsys):
     result = qnopt.minimize(**hs71(), callback=seen.append, options=options)
     assert len(seen) == len(result.history.loss) == result.nit
     assert_array_equal(result.allvecs[1:], seen)
-    assert len(capsys.readouterr().out.splitlines()) == result.nit + 5
+    assert len(capsys.readouterr().out.splitlines()) == result.nit + 6
 
     def stop(intermediate_result):
         raise StopIteration

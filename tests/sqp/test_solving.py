@@ -1,5 +1,7 @@
 """Answers and verdicts of "sqp"."""
 
+from zlib import crc32
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -211,6 +213,77 @@ def test_a_wrong_gradient_is_no_success():
         squares, [3, 1], jac=lambda x: -x, constraints=LinearConstraint([1, 1], 2, 2)
     )
     assert (result.status, result.reason) == (8, "wrong-gradient")
+
+
+@pytest.mark.parametrize(("shift", "factor"), [(1, 1), (0, 2)])
+def test_a_wrong_derivative_that_leads_downhill_is_no_success(shift, factor):
+    result = qnopt.minimize(
+        lambda x: squares(x - [1, 2]),
+        [1, 0],
+        jac=lambda x: 2 * (x - [1, 2 + shift]),
+        constraints=NonlinearConstraint(squares, 1, 1, jac=lambda x: 2 * x * [1, factor]),
+    )
+    assert (result.status, result.reason) == (8, "wrong-gradient")
+
+
+def test_a_start_at_a_symmetric_maximum_is_left():
+    result = qnopt.minimize(
+        lambda x: (-squares(x), -2 * x),
+        [0.5, 0.5],
+        jac=True,
+        bounds=Bounds(0, 1),
+        constraints=LinearConstraint([1, 1], 1, 1),
+    )
+    assert result.success and result.fun == pytest.approx(-1)
+
+
+def test_a_start_at_the_minimum_is_kept():
+    result = qnopt.minimize(squares, [0, 0], bounds=Bounds([1, 0], np.inf), method="sqp")
+    assert result.success and list(result.x) == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "spoil", [lambda y: y.round(8), lambda y: y + 1e-9 * crc32(y.tobytes()) / 2**32]
+)
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_is_measured_before_differences_are_believed(spoil, seed):
+    rng = np.random.default_rng(seed)
+    target = rng.uniform(1, 2, 3)
+    result = qnopt.minimize(
+        lambda x: spoil(squares(x - target)),
+        rng.normal(size=3),
+        constraints=ineq(lambda x: spoil(1 - squares(x))),
+    )
+    assert result.success
+    assert_allclose(result.x, target / np.linalg.norm(target), atol=1e-3)
+
+
+def test_a_long_step_from_a_steep_start_says_nothing_of_its_end():
+    def loss(x):
+        wall = np.exp(40 * x.prod())
+        return wall + squares(x - [0, 3]), 40 * wall * x[::-1] + 2 * (x - [0, 3])
+
+    result = qnopt.minimize(loss, [2, 1], jac=True, constraints=LinearConstraint([1, 0], 0, 0))
+    assert result.success
+    assert_allclose(result.x, [0, 3], atol=1e-4)
+
+
+def test_a_far_start_does_not_excuse_a_violation():
+    rows = LinearConstraint(np.ones((2, 2)), [1, 1.001], [1, 1.001])
+    result = qnopt.minimize(squares, [1e9, -1e9], jac=lambda x: 2 * x, constraints=rows)
+    assert result.reason == "infeasible"
+
+
+def test_limits_that_disagree_in_the_eighth_digit_are_met():
+    row = eq(lambda x: x.sum() - 1)
+    result = qnopt.minimize(squares, np.zeros(3), bounds=Bounds(0, 0.33333333), constraints=row)
+    assert result.success and result.maxcv == pytest.approx(1e-8)
+
+
+def test_a_constraint_that_jumps_does_not_use_up_the_iterations():
+    row = ineq(lambda x: np.sign(1 - x[0]))
+    result = qnopt.minimize(lambda x: squares(x - 3), [0, 0], constraints=row)
+    assert result.reason == "stalled" and result.nit < 200
 
 
 def test_a_start_that_is_not_finite_names_its_cause():

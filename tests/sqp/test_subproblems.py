@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 from qnopt.quasi_newton.stores.square import Square
-from qnopt.sqp.projection import ProjectedModel
-from qnopt.sqp.subproblem import DenseModel, Subproblem
+from qnopt.sqp.projection import solve_by_projection
+from qnopt.sqp.subproblem import Subproblem, solve_exactly
 
 N = 30
 
@@ -26,7 +26,7 @@ def test_the_dense_solution_is_optimal(seed, is_soft):
     rng = np.random.default_rng(seed)
     program, root = random_program(rng, is_soft), rng.normal(size=(N, 2 * N))
     H = root @ root.T / N
-    d, multipliers, Bd, _ = DenseModel(Square(H.T), N).solve(program)
+    d, multipliers, Bd, _ = solve_exactly(program, Square(H.T))
     assert_allclose(H @ Bd, d, atol=1e-10)
     residual = program.g + Bd - multipliers @ program.J
     assert_allclose(np.clip(d - residual, -1, 1), d, atol=1e-10)
@@ -39,5 +39,5 @@ def test_projection_is_exact_for_a_diagonal_matrix(seed, is_soft):
     rng = np.random.default_rng(seed)
     program, diagonal = random_program(rng, is_soft), 10 ** rng.uniform(-1, 1, N)
     H = Square(np.diag(diagonal).T)
-    projected = ProjectedModel(H, diagonal, np.zeros(4)).solve(program)
-    assert_allclose(projected.d, DenseModel(H, N).solve(program).d, atol=1e-8)
+    projected = solve_by_projection(program, H, diagonal, np.zeros(4))
+    assert_allclose(projected.d, solve_exactly(program, H).d, atol=1e-8)
