@@ -52,14 +52,14 @@ class Driver:
         An exception that ends the run carries the last accepted state as `qnopt_state`.
         """
         solver = self._solver
-        self._checkpoint()  # A path that cannot be written fails now, with no work to lose.
+        self._checkpoint()
         try:
             while stop is None and solver.state.nit + 1 <= maxiter:
                 stop = solver.step()
                 if self._record():
                     stop = self._observe() or stop
                 if self._save and stop is None and perf_counter() >= self._save_due:
-                    self._checkpoint_or_warn()
+                    self._checkpoint()
         except BudgetSpent as spent:
             stop = spent.stop
         except BaseException as error:
@@ -67,7 +67,7 @@ class Driver:
             raise
         finally:
             self._record()  # An interrupt may have come between a step and its record.
-            self._checkpoint_or_warn()
+            self._checkpoint()
         return stop or Stop(
             Reason.MAXITER, f"Maximum number of iterations reached: maxiter = {maxiter // 1:.0f}."
         )
@@ -100,16 +100,9 @@ class Driver:
         try:
             with uninterrupted():
                 self._save(self._solver.state, self.records)
-        finally:
-            now, pause = perf_counter(), self._save_interval
-            if pause is None:
-                pause = max(LEAST_PAUSE, PAUSE_PER_SAVE * (now - began))
-            self._save_due = now + pause
-
-    def _checkpoint_or_warn(self) -> None:
-        """A full disk must not cost the work that is in memory."""
-        try:
-            self._checkpoint()
-        except OSError as error:
-            message = f"The checkpoint was not saved, and holds an earlier state: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        except OSError as error:  # A full disk must not cost the work that is in memory.
+            warnings.warn(f"The checkpoint was not saved: {error}", RuntimeWarning, stacklevel=3)
+        now, pause = perf_counter(), self._save_interval
+        if pause is None:
+            pause = max(LEAST_PAUSE, PAUSE_PER_SAVE * (now - began))
+        self._save_due = now + pause

@@ -14,7 +14,9 @@ MOST_CACHED_VARIABLES = 4096  # With more, two trials do not round to the same p
 
 
 class Objective:
-    """Wraps `function(x) -> (f, g)`, which leaves x alone and returns a new float64 vector.
+    """Wraps `function(x) -> (f, g)`, which leaves x alone and returns a new vector.
+
+    That is float64, except that L-BFGS also takes the float32 gradient of a large network.
 
     `precision` is the machine epsilon of the function's own arithmetic, and `x_precision` that of
     the type to which it rounds x. Clear `cache` when the function changes.

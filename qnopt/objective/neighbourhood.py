@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnopt.linalg.arrays import EPS, Vector
-from qnopt.linalg.vectors import dot
+from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.length_search import LengthSearch
@@ -46,7 +46,7 @@ class Neighbourhood:
         x_precision = max(objective.precision, objective.x_precision)
         self.resolution = x_precision * np.abs(point.x) + ZERO_RESOLUTION * np.abs(scales.origin)
         self.resolution += 1e-300
-        self.x_rounding = dot(np.abs(gradient), self.resolution) + UNDERFLOW  # Its effect on f.
+        self.x_rounding = norm(gradient * self.resolution) + UNDERFLOW  # Its effect on f.
         if point.f == 0:  # It has underflowed or cancelled, so its digits say nothing of its noise.
             self.x_rounding += EPS**2 * scales.decrease
         self.assume(assumed_noise(point.f, objective.precision))

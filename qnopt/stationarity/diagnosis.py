@@ -1,6 +1,6 @@
 """Why a point that cannot be improved may still not be a minimum."""
 
-from math import isfinite, sqrt
+from math import inf, isfinite, sqrt
 
 import numpy as np
 
@@ -67,7 +67,9 @@ def blocked(around: Neighbourhood, uphill: Vector) -> Stop | None:
     if not around.contains(4 * step):
         return None
     near, far = around.change(step), around.change(4 * step)
-    if not (near > around.band.least / 2 and far < _SMOOTH_RISE * near):
+    if not near > around.band.least / 2:  # No length gives a small rise: there is none, or a jump.
+        return stalled(around) if around.band.most < far < inf else None
+    if not far < _SMOOTH_RISE * near:
         return None
     if not isfinite(around.change(-step)):
         message = f"The function is not finite just downhill of here: {describe(around)}."

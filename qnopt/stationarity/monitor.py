@@ -6,10 +6,8 @@ Nothing here ends a run in success: it only calls for the stationarity check.
 from math import inf, sqrt
 from typing import NamedTuple
 
-import numpy as np
-
 from qnopt.linalg.arrays import EPS, Vector
-from qnopt.linalg.vectors import dot, norm
+from qnopt.linalg.vectors import norm
 from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.counted import Objective
 from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Scales
@@ -66,5 +64,5 @@ class Monitor:
         precision, step = objective.precision, norm(line.direction)
         if step > sqrt(precision) * max(norm(point.x), self._origin_norm):
             return False
-        resolution = _STEP_ROUNDINGS * precision * dot(np.abs(gradient), np.abs(point.x))
+        resolution = _STEP_ROUNDINGS * precision * norm(gradient * point.x)  # They are independent.
         return gain <= resolution or step <= ZERO_RESOLUTION * self._origin_norm

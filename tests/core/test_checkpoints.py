@@ -136,13 +136,10 @@ def test_a_full_disk_is_named_and_leaves_no_stray_file(path, monkeypatch, saves_
         fsync(descriptor)
 
     monkeypatch.setattr(os, "fsync", filling)
+    with pytest.warns(RuntimeWarning, match="No space left.*run.npz"):
+        assert solve(path).fun < 1e-20
     if saves_that_work:
-        with pytest.warns(RuntimeWarning, match="No space left.*run.npz"):
-            assert solve(path).fun < 1e-20
         assert qnopt.load_state(path).nit == 0
-    else:
-        with pytest.raises(OSError, match="No space left.*run.npz"):
-            solve(path)
     assert list(path.parent.iterdir()) == [path] * saves_that_work
 
 
