@@ -10,7 +10,7 @@ from qnopt.driver.history import History
 from qnopt.driver.loop import Record
 from qnopt.driver.stopping import Stop
 from qnopt.objective.differences import Differences
-from qnopt.quasi_newton.fitted_hessian import fitted_inverse
+from qnopt.quasi_newton.fitted_hessian import fitted_inverse, with_pairs
 from qnopt.quasi_newton.solver import QuasiNewtonSolver
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.quasi_newton.stores.operator import hess_inv
@@ -54,9 +54,15 @@ def quasi_newton_result(
 
 def _reported_store(solver: QuasiNewtonSolver) -> InverseHessian:
     """A self-scaled H is no estimate of the inverse Hessian, so a fitted one is reported."""
-    state, method = solver.state, solver.settings.method
-    pairs = state.pairs + solver.final_pairs
-    if method.update is bfgs or method.limited or not state.pairs:
+    state, method, model = solver.state, solver.settings.method, solver.final_model
+    if method.update is bfgs or method.limited:
+        return state.inverse_hessian
+    if model is not None and model.count == len(state.point.x):
+        return Square(model.directions.T.dot(model.directions))
+    pairs = state.pairs
+    if model is not None and not state.last_step.is_final:  # Or else the state has these already.
+        pairs = with_pairs(pairs, model.pairs())
+    if not pairs:
         return state.inverse_hessian
     return Square(fitted_inverse(pairs, state.inverse_hessian.todense()))
 

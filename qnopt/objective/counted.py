@@ -1,4 +1,4 @@
-"""The function being minimized, as a solver sees it: counted, and never asked twice."""
+"""The function being minimized, as a solver sees it: counted, and not asked twice in a step."""
 
 from collections.abc import Callable
 from math import inf
@@ -40,6 +40,12 @@ class Objective:
             if len(x) <= MOST_CACHED_VARIABLES:
                 self.cache.put(point)
         return point
+
+    def forget_all_but(self, point: Point) -> None:
+        """Between iterations, so that a resumed run evaluates what the unbroken one does."""
+        self.cache.clear()
+        if len(point.x) <= MOST_CACHED_VARIABLES:
+            self.cache.put(point)
 
     def value(self, x: Vector) -> float:
         return self(x, -inf).f

@@ -80,8 +80,7 @@ class Neighbourhood:
     def length_search(self, direction: Vector, band: Band) -> LengthSearch:
         """For a multiple of a direction whose curvature is thought to be 1."""
         extent = np.abs(direction)
-        with np.errstate(over="ignore"):
-            shortest = LEAST_ROUNDINGS / (extent / self.resolution).max()
+        shortest = LEAST_ROUNDINGS / (extent / self.resolution).max()
         size = max(1 / (extent / self.sizes).max(), shortest)
         longest = FARTHEST / (extent / np.maximum(self.sizes, 1.0)).max()
         return LengthSearch(band, band.target**0.5, shortest, size, longest)

@@ -60,7 +60,7 @@ def _scatter(around: Neighbourhood, step: Vector) -> float:
         changes = [around.change(multiple * line) for multiple in multiples]
         if not all(map(isfinite, changes)):
             return inf
-        levels = np.unique(changes)
+        levels = sorted(set(changes))
         if len(levels) >= _FEWEST_LEVELS:
             scatter = float(np.abs(_OFF_PARABOLA @ changes).max())
             # Values that repeat are rounded or flat, and then no noise exceeds their finest step.

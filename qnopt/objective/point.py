@@ -1,5 +1,6 @@
 """An evaluated point, and a cache of the latest ones."""
 
+from functools import lru_cache
 from hashlib import sha1
 from math import isfinite, nan
 from typing import NamedTuple
@@ -25,7 +26,12 @@ class Point(NamedTuple):
 
 
 def without_gradient(x: Vector, f: float) -> Point:
-    return Point(x, f, np.full(len(x), nan), nan)
+    return Point(x, f, _unknown(len(x)), nan)
+
+
+@lru_cache(maxsize=16)
+def _unknown(n: int) -> Vector:
+    return np.broadcast_to(nan, n)
 
 
 class Cache:

@@ -37,13 +37,14 @@ def fitted_inverse(pairs: Sequence[tuple[Vector, Vector]], guess: Matrix) -> Mat
         both /= np.sqrt((s * y).sum(axis=1))[:, None, None]
         # On one quadratic sⱼᵀyₖ = sₖᵀyⱼ, so a pair's asymmetry with later ones is its error.
         products = s.dot(y.T)
-        errors = np.triu(np.abs(products - products.T)).max(axis=1) + _LEAST_ERROR
+        order = np.arange(len(s))
+        errors = (np.abs(products - products.T) * (order > order[:, None])).max(axis=1)
         # A₀ is the diagonal matrix that matches the pairs in size.
         s_squared, y_squared = (both * both).sum(axis=0)
         diagonal = np.sqrt(y_squared / s_squared)
         diagonal = np.where((diagonal > 0) & (diagonal < np.inf), diagonal, 1 / guess.diagonal())
 
-        both /= errors[:, None, None]
+        both /= errors[:, None, None] + _LEAST_ERROR
         s, y = s.dot(dtrtri(lower, lower=True)[0].T), y.dot(lower)
         # The normal equations AG + GA = YᵀS + SᵀY + 2A₀, with G = SᵀS + I, in G's eigenvectors.
         values, vectors, _ = dsyev(s.T.dot(s))

@@ -15,20 +15,21 @@ from qnopt.quasi_newton.state import LastStep, State
 from qnopt.quasi_newton.transitions import Transitions
 from qnopt.stationarity import diagnosis
 from qnopt.stationarity.check import StationarityCheck
-from qnopt.stationarity.model import Pairs
+from qnopt.stationarity.model import MOST_DIRECTIONS, Model, Pairs
 
 # Newton's method crosses Rosenbrock's valley in about 25 steps. Creeping along a kink has no end.
 MOST_RECOVERIES = 100
 _RECOVERIES_PER_RESTART = 5  # H learns from the check's probes, unless it keeps needing them.
-_FEWEST_FITTED = 6  # With fewer variables, the check needs all its probes whatever its metric.
+_FEWEST_FITTED = 6  # The fewest variables at which a better metric saves the check a probe.
 
 
 class Recovery:
-    """One call of the stationarity check. Afterwards, `pairs` are those that it measured."""
+    """One call of the stationarity check. Afterwards, `model` is the one that it measured."""
 
     def __init__(self, objective: Objective, box: Box | None, transitions: Transitions) -> None:
         self._objective, self._box, self._transitions = objective, box, transitions
-        self.pairs: Pairs = ()
+        self.model: Model | None = None
+        self._pairs: Pairs = ()
 
     def __call__(self, state: State, gain: float, search_failed: bool) -> tuple[State, Stop | None]:
         objective, scales = self._objective, state.scales
@@ -42,9 +43,10 @@ class Recovery:
             return self._restarted(refined, check) if search_failed else refined, None
 
         point, stop = check.run(search_failed)
-        self.pairs = check.model.pairs()
+        self.model = check.model
         if point is None:
             return state, stop
+        self._pairs = check.model.pairs()
         if stop:
             state = self._stepped(state, point, check, is_last=True)
             return state, diagnosis.converged(point.f, state.gradient_norm)
@@ -59,14 +61,16 @@ class Recovery:
             or state.counts.recovery_steps % _RECOVERIES_PER_RESTART == 0
         ):
             state = self._restarted(state, check)
-        return self._transitions.taught(state, self.pairs), None
+        return self._transitions.taught(state, self._pairs), None
 
     def _inverse_hessian(self, state: State) -> Matrix | None:
         n = len(state.point.x)
         if n > MOST_DENSE or state.is_initial:
             return None
         matrix = state.inverse_hessian.todense()
-        return matrix if n < _FEWEST_FITTED else fitted_hessian.fitted_inverse(state.pairs, matrix)
+        if n < _FEWEST_FITTED or (self._objective.approximate and n <= MOST_DIRECTIONS):
+            return matrix  # The check needs all its probes, whatever its metric.
+        return fitted_hessian.fitted_inverse(state.pairs, matrix)
 
     def _stepped(
         self, state: State, point: Point, check: StationarityCheck, is_last: bool
@@ -75,7 +79,7 @@ class Recovery:
         decrease = max(state.point.f - point.f, 0.0)
         state = state._replace(
             scales=scales._replace(decrease=scales.decrease + decrease, noise=check.measured_noise),
-            pairs=fitted_hessian.with_pairs(state.pairs, self.pairs),
+            pairs=fitted_hessian.with_pairs(state.pairs, self._pairs),
             last_step=LastStep(1.0, inf, is_last),
             counts=counts._replace(nit=counts.nit + 1, recovery_steps=counts.recovery_steps + 1),
         )
@@ -94,7 +98,7 @@ class Recovery:
         state = state._replace(
             inverse_hessian=state.inverse_hessian.restarted(squared(lengths)),
             is_initial=False,
-            pairs=self.pairs,
+            pairs=self._pairs,
             counts=state.counts._replace(restarts=state.counts.restarts + 1),
         )
         return self._transitions.moved(state, state.point)

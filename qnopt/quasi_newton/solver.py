@@ -26,7 +26,7 @@ from qnopt.quasi_newton.state import LastStep, State
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.quasi_newton.transitions import Transitions
 from qnopt.stationarity.diagnosis import converged, unbounded
-from qnopt.stationarity.model import Pairs
+from qnopt.stationarity.model import Model
 from qnopt.stationarity.monitor import PATIENCE, Monitor
 
 # The check is called when the gain that H predicts is this share of the loss scale. With a matrix
@@ -53,7 +53,7 @@ class QuasiNewtonSolver:
     def __init__(self, objective: Objective, settings: Settings, box: Box | None = None) -> None:
         self.objective, self.settings, self.box = objective, settings, box
         self._transitions = Transitions(settings.method, box, objective.budget)
-        self.final_pairs: Pairs = ()  # Those of a check that ended the run where it stood.
+        self.final_model: Model | None = None  # That of a check which ended the run.
 
     def start(self, x: Vector) -> Stop | None:
         store, x = self.settings.first_store(), self._inside(x)
@@ -85,6 +85,7 @@ class QuasiNewtonSolver:
 
     def resume(self, state: State) -> Stop | None:
         self.state, point = state, state.point
+        self.objective.forget_all_but(point)
         self._monitor = Monitor(self.objective, state.scales.origin)
         if not point.finite:
             what = "The gradient is not finite" if abs(point.f) < inf else f"The loss is {point.f}"
@@ -127,10 +128,8 @@ class QuasiNewtonSolver:
         recovery = Recovery(self.objective, self.box, self._transitions)
         with np.errstate(all="ignore"):
             state, stop = recovery(self.state, -line.start.slope, search_failed)
-        if state is self.state:
-            self.final_pairs = recovery.pairs
-            return stop
-        return self._commit(state) or stop
+        self.final_model = recovery.model if stop else None
+        return stop if state is self.state else self._commit(state) or stop
 
     def _commit(self, state: State) -> Stop | None:
         """Accept a state, and apply the caller's tolerances if it ends an iteration."""
@@ -138,6 +137,7 @@ class QuasiNewtonSolver:
         if state.counts.nit == before.counts.nit:
             return None
         old, new = before.point, state.point
+        self.objective.forget_all_but(new)
         return self._gradient_test() or self.settings.tolerances.after_step(
             old.f, new.f, old.x, new.x
         )

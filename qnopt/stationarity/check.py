@@ -127,7 +127,7 @@ class StationarityCheck:
         """Measure the model. Return whether it accounts for all the decrease that is left."""
         metric, tolerance = self._variables.metric, self._around.noise
         is_whole = explore(self.model, prober, self._around, metric, tolerance)
-        return self._gain_off_bounds() <= tolerance and is_whole
+        return (self._around.box is None or self._gain_off_bounds() <= tolerance) and is_whole
 
     def _gain_off_bounds(self) -> float:
         """Probe the variables that rest on a bound with little force: together, then singly."""

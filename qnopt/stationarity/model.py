@@ -9,6 +9,7 @@ from collections.abc import Callable
 from math import isfinite, sqrt
 
 import numpy as np
+from scipy.linalg.lapack import dgels
 
 from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.objective.neighbourhood import Neighbourhood, Probe
@@ -69,7 +70,8 @@ class Model:
         """The directions, each with its product with the Hessian."""
         directions, products = self.directions, self.products
         if self.count and not self.uses_gradients:  # They satisfy pⱼᵀApₖ = δⱼₖ.
-            products = np.linalg.pinv(directions / self._lengths).T / self._lengths
+            _, shortest, _ = dgels(directions / self._lengths, np.eye(len(self.free), self.count))
+            products = shortest.T / self._lengths
         return tuple(zip(directions, products, strict=True))
 
     def lengths(self) -> Vector:
