@@ -16,7 +16,7 @@ T = TypeVar("T")
 kernel = compiled(fastmath={"reassoc", "contract"})
 
 _ENTRIES_PER_THREAD = 600_000  # Less work than this is over before a thread has woken.
-_CHUNK = 16_384  # The piece of a vector that stays in cache while the rows stream past.
+_CHUNK = 32_768  # The piece of a vector that stays in cache while the rows stream past.
 # Rows are read twelve at a time, as three fours. That keeps memory 1.4 times as busy as four do.
 GROUP = 12
 _PANEL = 64  # Columns that are transformed together. From 32 to 128 serves about as well.
@@ -87,8 +87,8 @@ def entrywise(formula: Callable[..., np.ndarray], vectors: tuple[np.ndarray, ...
     out = np.empty(n, fused(*(v[:1] for v in vectors)).dtype)
 
     def fill(start: int, stop: int) -> None:
-        for i in range(start, stop, 4 * _CHUNK):
-            piece = slice(i, min(i + 4 * _CHUNK, stop))
+        for i in range(start, stop, 2 * _CHUNK):
+            piece = slice(i, min(i + 2 * _CHUNK, stop))
             out[piece] = fused(*(v[piece] for v in vectors))
 
     _by_columns(fill, n, len(vectors))
@@ -214,9 +214,8 @@ def _combine_two(
     start: int,
     stop: int,
 ) -> None:
-    """From the last columns to the first, since a projection has just left those in cache."""
     a, b = weights[0], weights[1]
-    for i in range(stop - 1 - (stop - 1 - start) % _CHUNK, start - 1, -_CHUNK):
+    for i in range(start, stop, _CHUNK):
         j = min(i + _CHUNK, stop)
         p, q, source = first[i:j], second[i:j], v[i:j]
         for c in range(len(p)):

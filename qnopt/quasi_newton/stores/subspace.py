@@ -71,7 +71,9 @@ class Subspace(Broyden):
         n, most = len(diagonal), max(2 * memory, _LEAST_BUDGET)
         self.memory, self._on_merit = memory, on_merit
         self.staleness = Staleness.of_diagonal(diagonal)
-        self._budget = min(most, max(_FIRST_BUDGET, _CHEAP_ENTRIES // n))
+        first = max(_FIRST_BUDGET, _CHEAP_ENTRIES // n)
+        # While rows move to a larger basis they exist twice, which must not pass the limit.
+        self._budget = first if 2 * first <= most else most
         limit = min(n, self._budget + SPARE_ROWS)
         self.rows = make_rows(n, limit, _row_type(n, limit))
         gamma = 1.0 if len(self.staleness.units) else float(diagonal[0])
