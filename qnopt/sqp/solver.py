@@ -31,6 +31,7 @@ MULTIPLIER_MARGIN = 1.5  # The ℓ₁ penalty gives descent once its weights exc
 PATIENCE = 8  # Idle iterations before a recovery.
 _LEAST_SOFTNESS = 1e-12  # A violation, in the rows' units, that rounding may cause.
 _AGREEING_DIGITS = 0.4  # The least share of its digits that an unedited constraint keeps.
+_CONDITION = 100  # By which the curvature may exceed the loss scale, under `ftol`.
 _FARTHEST = 1e20  # In the variables' units.
 
 
@@ -153,7 +154,10 @@ class SqpSolver:
         if (ftol := tolerances.ftol) is not None:
             # SLSQP's test is absolute. A loss that varies by less than 1 has it scaled to suit.
             change = max(decrease + here.gap(multipliers), abs(state.previous_f - f))
-            if change < ftol * min(1.0, ranges.spread) and here.violations.sum() < ftol:
+            is_small = change < ftol * min(1.0, ranges.spread) and here.violations.sum() < ftol
+            # An H that is far too small also makes small changes, but leaves the slope large.
+            r, reach = here.slopes(multipliers)
+            if is_small and dot(np.abs(r), reach) ** 2 <= _CONDITION * ftol * here.loss_scale:
                 message = f"Converged: the loss changes by {change:.3g} < ftol {ftol:g}."
                 return Stop(Reason.FTOL, message)
             if inf > decrease > ftol:

@@ -14,7 +14,7 @@ from qnopt.sqp.problem import Problem, all_finite
 from qnopt.sqp.search import Plan, Trial
 from qnopt.sqp.state import LastStep, Progress, Ranges, SqpState
 
-_CRAWL = 1e-3  # A step length that says the subproblem is no model of the problem.
+_CRAWL = 3e-3  # A step length, after three cuts, that says the subproblem is a poor model.
 _REACH_GROWTH = 10
 _NOISY = 1e-12  # A relative noise that leaves forward differences four digits.
 

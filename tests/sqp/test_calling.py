@@ -135,6 +135,20 @@ def test_ftol_is_no_excuse_for_a_small_loss(hs71):
     assert_allclose(result.x, hs71.solution, rtol=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_ftol_is_no_excuse_for_a_matrix_that_is_far_too_small(seed):
+    rng = np.random.default_rng(seed)
+    R = rng.normal(size=(3, 3))
+    result = qnopt.minimize(
+        lambda x: (np.cosh(R @ x).sum(), np.sinh(R @ x) @ R),
+        20 * rng.normal(size=3),
+        jac=True,
+        constraints=LinearConstraint(np.ones(3), 0, 0),
+        tol=1e-6,
+    )
+    assert result.success and result.fun == pytest.approx(3, abs=1e-4)
+
+
 def test_observers_see_every_iteration(hs71, capsys):
     seen = []
     options = {"return_all": True, "disp": True, "iprint": 2, "progress": True}
