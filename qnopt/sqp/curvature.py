@@ -59,10 +59,12 @@ def updated(
     if sy < LEAST_CURVATURE * sBs:
         share = (1 - LEAST_CURVATURE) * sBs / (sBs - sy)
         y, sy = share * y + (1 - share) * Bs, LEAST_CURVATURE * sBs
+    if not 0 < (yDy := dot(y, diagonal * y)) < np.inf:
+        return None
     zero = np.zeros(len(s))  # As a step from a point whose gradient is zero, it costs one product.
     pair = Pair(s, y, sy, Secant(), zero, y, y, zero, sBs, sets_size=False)
     result = store.updated(pair, _rule)
-    return result and (result[0], diagonal * (sy / dot(y, diagonal * y)))
+    return result and (result[0], diagonal * (sy / yDy))
 
 
 def _rule(b: float, h: float, n: int) -> tuple[float, float]:

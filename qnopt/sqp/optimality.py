@@ -9,7 +9,7 @@ from math import inf, sqrt
 import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
-from qnopt.linalg.arrays import Mask, Vector
+from qnopt.linalg.arrays import EPS, Mask, Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.scales import UNDERFLOW
 from qnopt.sqp.problem import Problem
@@ -66,7 +66,8 @@ class Optimality:
 
     @property
     def _is_violated(self) -> Mask:
-        allowed = FEASIBLE * self._moves
+        units = self._state.ranges.units  # A step mixes the variables, and so their rounding.
+        allowed = FEASIBLE * self._moves + _ROUNDINGS * EPS * units * (self._magnitudes / units).max()
         if self._state.progress.is_rough:
             allowed += ROUGHLY_FEASIBLE * np.minimum(self._moves, self._magnitudes)
         error = self.rounding + _ROUNDINGS * self._last_digits
@@ -89,6 +90,11 @@ class Optimality:
     def terms(self) -> float:
         """The size of what the loss is summed from."""
         return abs(self._state.point.f) + dot(np.abs(self._state.point.g), self.sizes) + UNDERFLOW
+
+    @property
+    def has_collapsed(self) -> bool:
+        """Whether the loss is so far below its past that what was measured there misleads."""
+        return self.terms < RESIDUAL * max(self._state.ranges.first_slope, self._state.ranges.spread)
 
     def noise(self, multipliers: Vector) -> float:
         """The error of the Lagrangian."""
@@ -113,9 +119,11 @@ class Optimality:
             return True  # A constant loss has no scale for the multipliers' error.
         (r, reach), gap = self.slopes(multipliers), self.gap(multipliers)
         share = RESIDUAL_WITH_MODEL if decrease + gap <= DECREASE * scale else RESIDUAL
-        is_local = is_near_zero and (np.abs(state.last_step.s) <= self._moves).all()
-        if is_local and f <= _ZERO * (curvature := self.curvature(self._moves)):
-            scale = max(scale, curvature)
+        # The loss may count as zero only on evidence from nearby: its own slope, and a short step.
+        is_near_zero = is_near_zero and f <= RESIDUAL_WITH_MODEL * self.terms
+        if is_near_zero and (np.abs(state.last_step.s) <= self._moves).all():
+            curvature = self.curvature(self._moves)
+            scale = max(scale, curvature) if f <= _ZERO * curvature else scale
         changes = np.abs(r) * reach
         if not changes.sum() + gap <= share * scale:
             return False

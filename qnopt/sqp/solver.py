@@ -29,7 +29,7 @@ MOST_DENSE = 100  # Variables. An exact subproblem costs n³, which pays above t
 VARIABLES_PER_ROW = 4  # ...only with a row for every few variables.
 MULTIPLIER_MARGIN = 1.5  # The ℓ₁ penalty gives descent once its weights exceed the multipliers.
 PATIENCE = 8  # Idle iterations before a recovery.
-_LEAST_SOFTNESS = 1e-12  # A violation, in the rows' units, that rounding may cause.
+_ROUNDED_VIOLATION = 1e-12  # In the rows' units. Rounding may cause as much.
 _AGREEING_DIGITS = 0.4  # The least share of its digits that an unedited constraint keeps.
 _CONDITION = 100  # By which the curvature may exceed the loss scale, under `ftol`.
 _FARTHEST = 1e20  # In the variables' units.
@@ -130,12 +130,16 @@ class SqpSolver:
         limits = constraints.lower - state.c, constraints.upper - state.c
         program = Subproblem(state.point.g, state.J, *limits, box.lower - x, box.upper - x)
         if solution := solve(program):
+            # H grows along directions with no curvature, until a step misses its own rows.
+            missed = here.weighted(constraints.excess(state.c + state.J.dot(solution.d)))
+            if missed > max(here.violation / 2, _ROUNDED_VIOLATION) and not state.is_initial:
+                return None
             prices = MULTIPLIER_MARGIN * np.abs(solution.multipliers)
             return Plan(solve, program, solution, prices.dot)
 
         # This quadratic penalty touches the exact one, price·‖weights·violations‖, from above.
         price, weights = PENALTY * here.loss_unit, np.where(here.weights, here.weights, 1.0)
-        softness = max(here.violation, _LEAST_SOFTNESS) / price / weights**2
+        softness = max(here.violation, _ROUNDED_VIOLATION) / price / weights**2
         solution = solve(program := program._replace(softness=softness))
         return solution and Plan(solve, program, solution, lambda v: price * here.weighted(v))
 
@@ -166,6 +170,8 @@ class SqpSolver:
 
     def _recover(self, here: Optimality, stop: Stop | None = None) -> Stop | None:
         """No step has been made: either the tests have given `stop`, or the search has failed."""
+        if stop is None and here.is_feasible and here.has_collapsed:
+            return self._commit(transitions.without_past(self.problem, self.state, here))
         if self._is_forward:
             return self._commit(transitions.refined(self.problem, self.state, here, stop is None))
         if stop is None:

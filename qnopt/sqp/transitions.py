@@ -102,6 +102,16 @@ def restarted(problem: Problem, state: SqpState) -> SqpState:
     )
 
 
+def without_past(problem: Problem, state: SqpState, here: Optimality) -> SqpState:
+    """Restarted, and with nothing that was learnt of the loss's size."""
+    x, f, g = state.point.x, state.point.f, state.point.g * problem.movable
+    slope = norm(g * here.sizes)
+    ranges = state.ranges._replace(forces=np.abs(g), lowest=f, highest=f, first_slope=slope)
+    problem.objective.adopt(scales := Scales(x))
+    state = state._replace(multipliers=0 * state.c, ranges=ranges, last_step=LastStep())
+    return restarted(problem, state._replace(scales=scales))
+
+
 def refined(problem: Problem, state: SqpState, here: Optimality, has_failed: bool) -> SqpState:
     """With central differences. Forward ones decide nothing, and noise may be why they failed."""
     state = problem.refined(state, here.weights, may_be_rough=has_failed)
