@@ -11,6 +11,7 @@ import numpy as np
 from qnopt.linalg.arrays import EPS, Matrix, Vector
 from qnopt.objective.box import Box
 from qnopt.objective.quotients import Quotients
+from qnopt.sqp.state import SqpState
 
 _LEAST_SHARE = 0.01  # Of a row's terms, for one variable's. Its difference then keeps six digits.
 
@@ -44,19 +45,20 @@ class Constraints:
             c[rows] = block.values(x)
         return c
 
-    def jacobian(
-        self, x: Vector, c: Vector, nearby: Matrix | None, is_central: bool, noise: float = 0.0
-    ) -> Matrix:
-        """Differences take their steps from a Jacobian close to x, and from a relative noise."""
+    def jacobian(self, x: Vector, c: Vector, last: SqpState | None) -> Matrix:
+        """Differences take their steps from the run's last state, or at the start from a trial."""
         J = np.empty((len(c), len(x)))
         for block, rows in self.parts:
             if callable(block.jacobian):
                 J[rows] = block.jacobian(x)
                 continue
-            differences = partial(self._differences, block, x, c[rows], noise)
-            first = np.where(x == 0, 1.0, np.abs(x))
-            guess = differences(first, False) if nearby is None else nearby[rows]
-            J[rows] = differences(difference_sizes(x, c[rows], guess), is_central)
+            differences = partial(self._differences, block, x, c[rows])
+            if last is None:
+                guess = differences(np.where(x == 0, 1.0, np.abs(x)))
+                J[rows] = differences(difference_sizes(x, c[rows], guess, 0.0))
+            else:
+                sizes = difference_sizes(x, c[rows], last.J[rows], last.ranges.travelled)
+                J[rows] = differences(sizes, last.c_noise, last.scales.is_central)
         return J
 
     def excess(self, c: Vector) -> Vector:
@@ -69,7 +71,13 @@ class Constraints:
         return f"{entry}constraint {index}"
 
     def _differences(
-        self, block: Block, x: Vector, c: Vector, noise: float, sizes: Vector, is_central: bool
+        self,
+        block: Block,
+        x: Vector,
+        c: Vector,
+        sizes: Vector,
+        noise: float = 0.0,
+        is_central: bool = False,
     ) -> Matrix:
         steps = sqrt(max(block.precision, noise)) * sizes
         if block.absolute_step is not None:
@@ -87,9 +95,17 @@ class Constraints:
         return J
 
 
-def difference_sizes(x: Vector, values: Vector | float, J: Matrix) -> Vector:
-    """|x|, but for a variable near zero the distance over which it changes some row visibly."""
+def difference_sizes(
+    x: Vector, values: Vector | float, J: Matrix, travelled: Vector | float
+) -> Vector:
+    """|x|, but for a variable near zero the distance over which it changes some row visibly.
+
+    Near the origin, constants that cancel hide the size of a row's terms. Its path still shows it.
+    """
     magnitudes, slopes = np.abs(x), np.abs(J)
     terms = (np.abs(values) + slopes @ magnitudes)[:, None]
     distances = np.divide(terms, slopes, out=np.full(J.shape, np.inf), where=slopes * terms > 0)
-    return np.maximum(magnitudes, (_LEAST_SHARE * distances).min(axis=0, initial=1.0))
+    least = _LEAST_SHARE * np.maximum(
+        distances.min(axis=0, initial=np.inf), np.minimum(travelled, 1)
+    )
+    return np.maximum(magnitudes, np.minimum(least, 1))

@@ -67,7 +67,9 @@ class Optimality:
     @property
     def _is_violated(self) -> Mask:
         units = self._state.ranges.units  # A step mixes the variables, and so their rounding.
-        allowed = FEASIBLE * self._moves + _ROUNDINGS * EPS * units * (self._magnitudes / units).max()
+        allowed = (
+            FEASIBLE * self._moves + _ROUNDINGS * EPS * units * (self._magnitudes / units).max()
+        )
         if self._state.progress.is_rough:
             allowed += ROUGHLY_FEASIBLE * np.minimum(self._moves, self._magnitudes)
         error = self.rounding + _ROUNDINGS * self._last_digits
@@ -94,7 +96,9 @@ class Optimality:
     @property
     def has_collapsed(self) -> bool:
         """Whether the loss is so far below its past that what was measured there misleads."""
-        return self.terms < RESIDUAL * max(self._state.ranges.first_slope, self._state.ranges.spread)
+        return self.terms < RESIDUAL * max(
+            self._state.ranges.first_slope, self._state.ranges.spread
+        )
 
     def noise(self, multipliers: Vector) -> float:
         """The error of the Lagrangian."""

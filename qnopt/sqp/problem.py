@@ -31,16 +31,15 @@ class Problem:
         """Differences take their steps from the derivatives at the last point."""
         scales = last.scales
         if self.objective.approximate and not scales.is_central:
-            self.objective.adopt(scales := self._guessed(point, last.point, scales))
+            self.objective.adopt(scales := self._guessed(point, last))
         if not point.finite:
             point = self.objective(point.x)
-        J = self.constraints.jacobian(point.x, c, last.J, scales.is_central, last.c_noise)
-        return point, J, scales
+        return point, self.constraints.jacobian(point.x, c, last), scales
 
     def refined(self, state: SqpState, weights: Vector, may_be_rough: bool) -> SqpState:
         """With central differences, whose steps suit the measured noise of the loss and rows."""
         (x, f, g, _), c, c_noise = state.point, state.c, 0.0
-        scales = self._guessed(state.point, state.point, state.scales)._replace(is_central=True)
+        scales = self._guessed(state.point, state)._replace(is_central=True)
 
         def noise(change: Callable[[Vector], float]) -> float:
             """Of a function that is zero at x, and whose terms are about 1."""
@@ -57,8 +56,8 @@ class Problem:
             mix = weights * np.sign(random_vector(len(c), 0))
             c_noise = noise(lambda z: float(mix @ (self.constraints.values(z) - c)))
         point, scales = self.objective.measured(x, scales)
-        J = self.constraints.jacobian(x, c, state.J, True, c_noise)
         state = state._replace(scales=scales, c_noise=c_noise)
+        J = self.constraints.jacobian(x, c, state)
         return state if self.what_is_not_finite(point, c, J) else state._replace(point=point, J=J)
 
     def what_is_not_finite(self, point: Point, c: Vector, J: Matrix) -> str:
@@ -70,9 +69,10 @@ class Problem:
                 return f"The {what} of {self.constraints.name(row)}"
         return ""
 
-    def _guessed(self, point: Point, nearby: Point, scales: Scales) -> Scales:
+    def _guessed(self, point: Point, last: SqpState) -> Scales:
         """A constrained loss is often linear, or zero, so its scale is that of its terms."""
-        sizes = difference_sizes(point.x, nearby.f, nearby.g[None])
+        nearby, scales = last.point, last.scales
+        sizes = difference_sizes(point.x, nearby.f, nearby.g[None], last.ranges.travelled)
         slope = dot(np.abs(nearby.g), sizes)
         terms = max(abs(nearby.f), abs(point.f)) + slope or 1.0
         variation = min(terms, max(slope, scales.decrease)) or terms

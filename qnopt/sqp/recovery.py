@@ -126,7 +126,7 @@ def _minimize(
         point, c = loss(x), constraints.values(x)
         if not isfinite(value := total(point.f, c)):
             return value, np.full(n, nan)
-        J = constraints.jacobian(x, c, state.J, True, state.c_noise)
+        J = constraints.jacobian(x, c, state)
         return value, weight * point.g + stiffness * constraints.excess(c - shifts) @ J
 
     def stop_at_goal(inner: State) -> None:

@@ -80,7 +80,7 @@ class SqpSolver:
         constraints = self.problem.constraints
         c, share = constraints.values(point.x), constraints.precision**_AGREEING_DIGITS
         if c.shape == state.c.shape and np.allclose(state.limits, constraints.limits, share, 0):
-            J = constraints.jacobian(point.x, c, state.J, state.scales.is_central, state.c_noise)
+            J = constraints.jacobian(point.x, c, state)
             sizes = Optimality(self.problem, state).sizes
             terms = np.abs(J) @ sizes + np.abs(c)
             # Differences have half the digits of the values.

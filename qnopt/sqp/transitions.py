@@ -21,7 +21,7 @@ _NOISY = 1e-12  # A relative noise that leaves forward differences four digits.
 
 def first_state(problem: Problem, point: Point, scales: Scales, store: InverseHessian) -> SqpState:
     x, f, c = point.x, point.f, problem.constraints.values(point.x)
-    J = problem.constraints.jacobian(x, c, None, is_central=False)
+    J = problem.constraints.jacobian(x, c, None)
     g, units = np.zeros(len(x)), np.ones(len(x))
     if not problem.what_is_not_finite(point, c, J):
         g = point.g * problem.movable
