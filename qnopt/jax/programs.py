@@ -72,7 +72,7 @@ class _Keys:
             parameters = {k: v for k, v in parameters.items() if isinstance(v, Jaxpr | ClosedJaxpr)}
         return equation.primitive, self._value(parameters), repr(equation.ctx)
 
-    def _value(self, value: Any) -> Hashable:
+    def _value(self, value: Any) -> Any:
         if isinstance(value, Jaxpr | ClosedJaxpr):
             return self._inner(value)
         if isinstance(value, dict):

@@ -30,7 +30,7 @@ def trace_loss(loss: Callable[..., Any], tree: Tree, args: tuple, has_aux: bool)
         filled = layout.fill(filled, jax.lax.split(x, layout.sizes))
         for i, sharding in split_up.items():
             filled[i] = jax.device_put(filled[i], sharding)
-        params, loss, args = structure.unflatten(filled)
+        params, loss, args = jax.tree.unflatten(structure, filled)
         value, aux = split_output(loss(params, *args), has_aux)
         return jnp.reshape(value, ()), aux
 
@@ -45,7 +45,7 @@ def trace_loss(loss: Callable[..., Any], tree: Tree, args: tuple, has_aux: bool)
     def evaluate(x: Vector) -> tuple[Any, Any, Any]:
         flat = x if home is None else jax.device_put(x, home)
         value, *aux, gradient = function(constants, flat, *inputs)
-        return np.asarray(value)[()], np.asarray(gradient), aux_structure.unflatten(aux)
+        return np.asarray(value)[()], np.asarray(gradient), jax.tree.unflatten(aux_structure, aux)
 
     return evaluate
 
