@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+import problems
 import qnopt
 from bench.speed import races
 from bench.speed.races import Task
@@ -16,16 +17,21 @@ from qnopt.torch import QuasiNewton
 _BARE = "the loss and gradient alone"
 # The least share of the time that should go on the loss, which takes 1 to 2 ms in the regression.
 _AIMS = {"rogue wave": 0.9, "regression": 0.85}
+# A loss that costs about the same, with 522 weights in place of 1,362: the matrix is a seventh.
+_SHALLOW = {"layers": 2, "points": 8000}
 
 
 def measure(quick: bool) -> Iterator[Row]:
     for task in races.tasks(quick):
-        yield from _overheads(task, rounds=1 if quick else 3)
+        yield from _overheads(task, task.name, rounds=1 if quick else 3)
+    if not quick:
+        shallow = races.regression(problems.get("nls", **_SHALLOW))
+        yield from _overheads(shallow, "regression with half the layers", rounds=3)
     for leaves in [] if quick else [50, 500]:
         yield _many_leaves(leaves)
 
 
-def _overheads(task: Task, rounds: int) -> Iterator[Row]:
+def _overheads(task: Task, name: str, rounds: int) -> Iterator[Row]:
     parameters, loss = task.in_torch()
     closure = partial(races.backward, parameters, loss)
     optimizer = QuasiNewton(parameters)
@@ -36,9 +42,9 @@ def _overheads(task: Task, rounds: int) -> Iterator[Row]:
         optimizer.step(closure)
         return counters["func_evals"] - before
 
-    yield _overhead(f"PyTorch, {task.name}", torch_steps, closure, 3 * rounds, _AIMS[task.name])
+    yield _overhead(f"PyTorch, {name}", torch_steps, closure, 3 * rounds, _AIMS[task.name])
     tree, jax_loss = task.in_jax()
-    yield _jax_overhead(f"JAX, {task.name}", jax_loss, tree, rounds, _AIMS[task.name])
+    yield _jax_overhead(f"JAX, {name}", jax_loss, tree, rounds, _AIMS[task.name])
 
 
 def _jax_overhead(
