@@ -34,7 +34,7 @@ class Shards:
         self._outgoing = rows.matrix()
         counts = {name: value for name, value in rows.arrays().items() if name != "rows"}
         try:
-            return self.new_rows(rows.n, "load", None, len(rows), rows.n, rows.dtype, counts)
+            return self.new_rows(rows.n, "load", None, len(rows), rows.n, counts)
         finally:
             del self._outgoing
 
@@ -70,12 +70,16 @@ class Shards:
     def collect(self, v: Vector | None, *call: Any) -> np.ndarray:
         return self.ranks.gathered(np.asarray(self.call(v, *call)))
 
-    def load(self, _: None, k: int, n: int, dtype: DTypeLike, counts: dict[str, Any]) -> Rows:
+    def load(self, _: None, k: int, n: int, counts: dict[str, Any]) -> Rows:
+        """Row by row, so that a share which is bound for a device is never whole on the host."""
         ranks = self.ranks
-        matrix = np.empty((k, ranks.part_length(n)), dtype)
+        empty = np.empty((0, ranks.part_length(n)))
+        rows = restore_rows(counts | {"rows": empty}, self.make_rows)
         for i in range(k):
-            matrix[i] = ranks.scattered(on_host(self._outgoing[i]) if ranks.leads else None, n)
-        return restore_rows(counts | {"rows": matrix}, self.make_rows)
+            whole = on_host(self._outgoing[i]) if ranks.leads else None
+            rows = rows.appended(ranks.scattered(whole, n))
+        rows.work = counts["work"]
+        return rows
 
     def save(self, _: None, key: int, n: int) -> Matrix:
         rows = self.held[key]

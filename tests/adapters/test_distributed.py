@@ -87,6 +87,7 @@ def run_rank(job, folder, size, rank):
     dist.init_process_group("gloo", store=store, rank=rank, world_size=size, timeout=timeout)
     torch.save(job(rank, folder), f"{folder}/{rank}.pt")
     if dist.is_initialized():
+        dist.barrier()  # torch 2.4 can hang if a group ends while it frees a collective's tensors.
         dist.destroy_process_group()
 
 
@@ -225,7 +226,8 @@ def share_a_basis(rank, folder):
 SHARDED = {
     "host": {},
     "device": {"storage": "cpu"},
-    "bounded": {"bounds": (None, torch.linspace(0.6, 1.4, 101))},
+    # Bounds give M equal eigenvalues, among which a compression would choose by rounding.
+    "bounded": {"bounds": (None, torch.linspace(0.6, 1.4, 101)), "history_size": 50},
     "pairs": {"method": "l-bfgs", "sharded": True},
 }
 

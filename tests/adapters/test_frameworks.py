@@ -22,7 +22,8 @@ def dde(monkeypatch):
     deepxde.config.set_random_seed(0)
     yield deepxde
     torch.set_default_dtype(dtype)
-    torch.set_default_device(None)
+    if torch.get_default_device().type != "cpu":  # DeepXDE has found a GPU.
+        torch.set_default_device(None)
 
 
 def poisson(dde, stiffness=1.0, observed=False):
