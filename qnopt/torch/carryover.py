@@ -52,6 +52,7 @@ class Carryover:
     verdict: Stop | None = None  # The stationarity check's. It holds until the objective changes.
     cut_short: CutShort = field(default_factory=CutShort)
     caution: float = 1.0  # Multiplies the first trial, after searches that were never finished.
+    slope_beside: float | None = None  # Of the verdict's point: see `slope_beside_zeros`.
     _lent: list[weakref.ref] = field(default_factory=list)
 
     @property
@@ -91,6 +92,7 @@ class Carryover:
                 for point in self.cut_short.cache.points()
             ],
             "caution": self.caution,
+            "slope_beside": self.slope_beside,
         }
 
     def _lend(self, value: Any, name: str = "") -> Any:
@@ -130,4 +132,5 @@ class Carryover:
             verdict and Stop(Reason(verdict[0]), verdict[1]),
             cut_short,
             saved["caution"],
+            saved.get("slope_beside"),  # Version 1 had none.
         )

@@ -160,4 +160,4 @@ def on_host(value: Any) -> Any:
 
 
 def _sent(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array).to(device)
+    return torch.from_numpy(array).to(device).double()

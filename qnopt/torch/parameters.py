@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 from torch import Tensor
 from torch.nn.parameter import is_lazy
 
@@ -59,8 +60,8 @@ class FlatParameters:
         torch.clear_autocast_cache()  # It holds casts of the old weights.
         self._written = x
 
-    def gradient(self) -> Vector:
-        g = np.empty(self.size)
+    def gradient(self, dtype: DTypeLike = np.float64) -> Vector:
+        g = np.empty(self.size, dtype)
         for block, span in self._blocks:
             block.gather(map(_gradient, block.params), torch.from_numpy(g[span]))
         return g

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import DTypeLike
 
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import EPS, Vector
@@ -53,13 +54,13 @@ class Replica:
                 "pass distributed=False if each rank trains a model of its own."
             )
 
-    def evaluate(self, x: Vector) -> tuple[float, Vector]:
+    def evaluate(self, x: Vector, dtype: DTypeLike) -> tuple[float, Vector]:
         self.parameters.write(x)
         self.counters["func_evals"] += 1
         with torch.enable_grad():
             loss = self._closure()
         f = self._number(loss)
-        g = self.parameters.gradient() if isfinite(f) else np.full(len(x), nan)
+        g = self.parameters.gradient(dtype) if isfinite(f) else np.full(len(x), nan, dtype)
         f, g = self.ranks.mean(f, g)
         if self.first_loss is None:
             self.first_loss = loss if type(self.ranks) is Alone else _like(loss, f)

@@ -1,10 +1,9 @@
 """One call of `step` on the leading rank: the solver, driven from where the last call ended."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from math import inf
-
-import numpy as np
 
 from qnopt.driver.budget import BudgetSpent
 from qnopt.driver.loop import Driver
@@ -13,7 +12,7 @@ from qnopt.linesearch.searches import Search
 from qnopt.objective.box import Box
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
-from qnopt.quasi_newton.state import State
+from qnopt.quasi_newton.state import LastStep, State
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.torch.carryover import Carryover, CutShort
 from qnopt.torch.objective import ClosureObjective
@@ -56,7 +55,7 @@ class Descent:
         options: StepOptions,
     ) -> None:
         self._replica, self._carryover, self._box, self._options = replica, carryover, box, options
-        self._objective = ClosureObjective(replica)
+        self._objective = ClosureObjective(replica, method, box)
         self._settings = Settings(
             method,
             first_store,
@@ -77,6 +76,10 @@ class Descent:
             return stop
         self._repeat_first_call(solver.state)
         last = solver.state.nit + options.iterations
+        if carryover.verdict and not self._verdict_holds():
+            carryover.note_new_objective()
+            carryover.state = self._state._replace(last_step=LastStep())
+            solver.resume(self._state)
         stop = stop or carryover.verdict
         if stop is None and options.max_eval is not None and options.iterations >= 1:
             stop = self._first_iteration()
@@ -98,7 +101,7 @@ class Descent:
         old = carryover.state
         stop = solver.start(x) if old is None else solver.carry_over(old, x)
         if solver.state.point.finite:
-            if old is None or _differ(old, solver.state):
+            if old is None or solver.state.point is not old.point:
                 carryover.note_new_objective()
             carryover.state = solver.state
         return stop
@@ -139,13 +142,21 @@ class Descent:
 
     def _confirmed(self, verdict: Stop) -> Stop:
         """The stationarity check's verdict means nothing if the closure is random."""
-        state, carryover = self._state, self._carryover
+        carryover = self._carryover
         try:
-            self._objective.test_end(state.point, state.scales.decrease)
+            self._objective.test_end(self._state.point)
         except BudgetSpent as spent:  # The next step comes to the verdict again, at no cost.
             return spent.stop
-        carryover.verdict, carryover.cut_short = verdict, CutShort()
+        carryover.verdict, carryover.slope_beside, carryover.cut_short = verdict, None, CutShort()
+        self._verdict_holds()
         return verdict
+
+    def _verdict_holds(self) -> bool:
+        """Whether the loss is unchanged beside the point too. The first call takes the reading."""
+        carryover, before = self._carryover, self._carryover.slope_beside
+        with suppress(BudgetSpent):
+            carryover.slope_beside = self._objective.slope_beside_zeros(self._state.point)
+        return before in (None, carryover.slope_beside)
 
     def _accept(self, solver: ClosureSolver) -> None:
         """After each iteration: apply the limits that waited for one, and call back."""
@@ -174,10 +185,3 @@ class Descent:
         if stop.reason in limits:
             return Stop(stop.reason, f"This step's limit was reached: {limits[stop.reason]}")
         return stop
-
-
-def _differ(old: State, new: State) -> bool:
-    """Whether the weights, the objective or the bounds have changed between two steps."""
-    return old.point.f != new.point.f or not (
-        np.array_equal(old.point.x, new.point.x) and np.array_equal(old.gradient, new.gradient)
-    )

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from qnopt.linalg.vectors import LONG
 from qnopt.torch import QuasiNewton
 from qnopt.torch.parameters import FlatParameters
 
@@ -185,3 +186,19 @@ def test_a_device_without_float64_gets_one_plain_transfer_each_way(tensors):
         flat.write(np.ones(flat.size))
         assert device.transfers == 3
         assert np.all(flat.box().upper == 7)
+
+
+@pytest.mark.parametrize("storage", ["host", "cpu"])
+@pytest.mark.parametrize("scale", [1e-25, 1, 1e22])
+def test_l_bfgs_works_on_a_large_float32_models_own_gradients(storage, scale, train):
+    """Their squares are outside the range of float32 at either extreme."""
+    torch.manual_seed(0)
+    weights, target = torch.linspace(1, 9, LONG + 1), torch.randn(LONG + 1)
+    x = nn.Parameter(torch.zeros(LONG + 1))
+    optimizer = QuasiNewton([x], method="l-bfgs", history_size=3, storage=storage)
+    for _ in range(3):
+        train(optimizer, lambda: scale * (weights * (x - target) ** 2).sum(), steps=1)
+        optimizer.load_state_dict(optimizer.state_dict())
+    saved = optimizer.state_dict()["state"][0]["qnopt"][1]["state"]
+    assert (saved["g"].dtype, saved["x"].dtype) == (torch.float32, torch.float64)
+    assert optimizer.stop.success and (x - target).abs().max() < 1e-5

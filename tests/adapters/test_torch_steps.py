@@ -110,6 +110,24 @@ def test_a_converged_step_costs_one_call_until_the_loss_changes(parameter, train
     assert near(x, 2)
 
 
+@pytest.mark.parametrize("max_eval", [None, 2])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_minimum_that_turns_into_a_saddle_is_left(max_eval, dtype, parameter, train):
+    """Under either penalty, factors of zero have the same loss and no gradient."""
+    x = parameter([0.0, 0.0], dtype)
+    optimizer = QuasiNewton([x], max_eval=max_eval)
+
+    def penalized(weight):
+        return lambda: (x.prod() - 1) ** 2 + weight * x.square().sum()
+
+    train(optimizer, penalized(2), steps=40)
+    assert train(optimizer, penalized(2), steps=1) == 2
+    assert near(x, 0, 0) and optimizer.stop.success
+    optimizer.load_state_dict(optimizer.state_dict())
+    train(optimizer, penalized(0.5), steps=150)
+    assert near(x.prod(), 0.5, 1e-3) and optimizer.stop.success
+
+
 def test_curvature_survives_a_new_objective_until_reset(parameter, train):
     generator = torch.Generator().manual_seed(0)
     matrix = torch.randn(12, 12, generator=generator).double() * torch.logspace(0, 2, 12)
@@ -252,6 +270,24 @@ def test_dropout_is_named_at_the_first_step(max_eval, zero_output, train):
     with pytest.warns(RuntimeWarning, match="Turn off dropout"):
         calls = train(optimizer, lambda: (net(data) - data[:, :1]).square().mean(), steps=1)
     assert calls <= (max_eval or 26) and not optimizer.stop.success
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3, 1])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_sums_in_another_order_are_not_called_random(noise, dtype, parameter, train):
+    """As on a GPU. The second optimizer starts where the gradient is all rounding."""
+    torch.manual_seed(0)
+    x, data = parameter([0.0] * 30, dtype), torch.randn(200, 30, dtype=dtype)
+    targets = data @ torch.randn_like(x) + noise * torch.randn(200)
+
+    def loss():
+        order = torch.randperm(30)
+        return (data[:, order] @ x[order] - targets).square().mean()
+
+    for optimizer in QuasiNewton([x], max_iter=500), QuasiNewton([x], max_iter=500):
+        with warnings.catch_warnings(action="error"):
+            train(optimizer, loss, steps=1)
+        assert optimizer.stop.success
 
 
 def test_only_the_first_step_repeats_a_call(parameter, train, valley):
