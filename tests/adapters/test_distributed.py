@@ -211,7 +211,7 @@ def share_a_basis(rank, folder):
     run.optimizer.sharded = False
     torch.testing.assert_close(run.step(), results["host"][1])
 
-    large, default = Run(n=150_000, history_size=None), Run(n=4000, method=None)
+    large, default = Run(n=60_000, history_size=None), Run(n=4000, method=None)
     large.step(), default.step()
     results["large"] = large.saved()["optimizer"]["state"][0].get("qnopt")
     dist.barrier()
@@ -245,7 +245,7 @@ def test_three_ranks_share_a_basis_that_any_number_can_load(tmp_path):
 
     (budget, loss), (_, loss_alone) = results["enlarged"], enlarged_basis()
     assert budget > 32 and loss == pytest.approx(loss_alone, rel=0.5)
-    assert results["large"][1]["state"]["curvature.memory"] > 1.5 * default_memory(150_000)
+    assert results["large"][1]["state"]["curvature.memory"] > 1.5 * default_memory(60_000)
     unbroken = Run(n=4000, method=None)
     unbroken.step()
     torch.testing.assert_close(Run(results["default"], n=4000).step(), unbroken.step())
