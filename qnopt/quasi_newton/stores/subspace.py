@@ -260,7 +260,8 @@ class Subspace(Broyden):
     def todense(self) -> Matrix:
         self._make_room()
         k, units = len(self.rows), self.staleness.units
-        basis = np.asarray(self.rows.matrix(), dtype=float)
+        zero = np.zeros(self.rows.n)  # The rows may be on a device, so fetch them as products.
+        basis = np.reshape([self.rows.combine(e, 0.0, zero) for e in np.eye(k)], (k, len(zero)))
         inner = self._reduced.todense()[:k, :k] - self._gamma * np.linalg.inv(basis @ basis.T)
         matrix = basis.T @ inner @ basis
         matrix[np.diag_indices_from(matrix)] += self._gamma
