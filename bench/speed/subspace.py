@@ -97,7 +97,7 @@ def measure_cheap_million(quick: bool) -> Iterator[Row]:
 
 def _load_kernels() -> None:
     """The section on new processes has the cost of that."""
-    iteration_time(qnopt.minimize, 100_000, 1, 3)
+    iteration_time(qnopt.minimize, 100_000, 1, 40)  # Past a compression.
 
 
 def measure_iteration(quick: bool) -> Iterator[Row]:
@@ -153,22 +153,29 @@ _PATIENCE = 1.5  # A store is stopped at this many times the default's time.
 _WHOLE_UP_TO = 20_000  # Variables, whose triangle takes 1.6 GB.
 
 
-def _time_widths(quick: bool) -> dict[int, dict[str, float]]:
-    """For each width, each store's seconds to the goal on the rogue wave."""
-    goal, times = 0.1 if quick else _GOAL, {}
-    _load_kernels()
-    for width in [20, 32] if quick else [20, 24, 28, 40, 64, 128, 256]:
-        few = {"points": 500, "initial_points": 64, "boundary_points": 64}
-        problem = problems.get("nls", layers=4, width=width, **few)
-        case = problem.value_and_grad, problem.x0
-        problem.value_and_grad(problem.x0)
-        default = run(qnopt.minimize, case, goal).cost(goal)[1]
-        times[width] = {"the default": default}
-        for name, given in _STORES.items():
-            if given["method"] != _DENSE or len(problem.x0) <= _WHOLE_UP_TO:
-                rival = run(partial(qnopt.minimize, **given), case, goal, inf, _PATIENCE * default)
-                times[width][name] = rival.cost(goal)[1]
+def _time_stores(width: int, goal: float) -> dict[str, float]:
+    """Each store's seconds to the goal on the rogue wave."""
+    few = {"points": 500, "initial_points": 64, "boundary_points": 64}
+    problem = problems.get("nls", layers=4, width=width, **few)
+    problem.value_and_grad(problem.x0)
+
+    def seconds(limit: float = inf, **given: Any) -> float:
+        """A short run is repeated, since the loading of a kernel would show in it."""
+        case, minimize = (problem.value_and_grad, problem.x0), partial(qnopt.minimize, **given)
+        repeats = range(2 if width <= 40 else 1)
+        return min(run(minimize, case, goal, inf, limit).cost(goal)[1] for _ in repeats)
+
+    times = {"the default": seconds()}
+    for name, given in _STORES.items():
+        if given["method"] != _DENSE or len(problem.x0) <= _WHOLE_UP_TO:
+            times[name] = seconds(_PATIENCE * times["the default"], **given)
     return times
+
+
+def _time_widths(quick: bool) -> dict[int, dict[str, float]]:
+    _load_kernels()
+    widths, goal = ([20, 32], 0.1) if quick else ([20, 24, 28, 40, 64, 128, 256], _GOAL)
+    return {width: _time_stores(width, goal) for width in widths}
 
 
 def _width_rows(times: dict[int, dict[str, float]]) -> Iterator[Row]:
