@@ -18,6 +18,16 @@ DEVICES = ["cpu", pytest.param("cuda", marks=NO_GPU)]
 STORES = ["ssbroyden-cubic", "l-bfgs", "l-ssbroyden"]
 
 
+@pytest.fixture(autouse=True)
+def _no_silent_transfers(monkeypatch):
+    """NumPy reads a CPU tensor unasked, which would hide code that fails on a GPU's."""
+
+    def refuse(*_, **__):
+        raise TypeError("NumPy cannot read a tensor on a device.")
+
+    monkeypatch.setattr(torch.Tensor, "__array__", refuse)
+
+
 def store_of(optimizer):
     return optimizer.state["qnopt"]["carryover"].state.inverse_hessian
 
