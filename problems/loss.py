@@ -31,21 +31,31 @@ class NotFinite(ValueError):
     """A misfit is NaN or infinite."""
 
 
-def check(model: Model, term: Term, x: Array, points: Array) -> None:
-    """Raise an error that names the cause if a term has a wrong shape or is not finite."""
+def check_shapes(term: Term, values: Mapping[str, Any], count: int) -> dict[str, Any]:
+    """The misfits by their titles. A ValueError names one that is not a number for each point."""
     with np.errstate(all="ignore"):
-        misfits = term.misfits(model.values(x, points, term.needs))
+        misfits = term.misfits(values)
     if not misfits:
         raise ValueError(f"{term.name!r} returns nothing")
+    titled = {}
     for index, misfit in enumerate(misfits):
         title = f"{term.name!r} (component {index + 1})" if len(misfits) > 1 else repr(term.name)
         if misfit is None:
             raise ValueError(f"{title} returns None")
-        if np.shape(misfit) != (len(points),):
+        if np.shape(misfit) != (count,):
             raise ValueError(
-                f"{title} has the wrong shape {np.shape(misfit)}, not ({len(points)},): return one "
+                f"{title} has the wrong shape {np.shape(misfit)}, not ({count},): return one "
                 "number for each point, or a tuple of such arrays for a system"
             )
+        titled[title] = misfit
+    return titled
+
+
+def check(model: Model, term: Term, x: Array, points: Array) -> None:
+    """Raise an error that names the cause if a term has a wrong shape or is not finite."""
+    with np.errstate(all="ignore"):
+        values = model.values(x, points, term.needs)
+    for title, misfit in check_shapes(term, values, len(points)).items():
         bad = np.flatnonzero(~np.isfinite(misfit))
         if len(bad):
             place = zip(model.names.coordinates, points[bad[0]], strict=True)

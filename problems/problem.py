@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from problems import accuracy, sampling, scales
 from problems.arrays import Array
-from problems.loss import Loss, NotFinite, can_trace, check, squared_misfit
+from problems.loss import Loss, NotFinite, can_trace, check, check_shapes, squared_misfit
+from problems.network import corners
 from problems.network.model import Model
 from problems.network.perceptron import Network
 from problems.network.trial import Trial
@@ -39,17 +40,18 @@ class Problem:
         self._settings = settings
         self.defaulted: frozenset[str] = frozenset()  # The settings that the caller left out.
         trial = Trial(equation) if settings.conditions == "trial" else None
+        is_periodic = settings.conditions != "penalty"  # The network is, so that no term need be.
+        stated = [t for t in equation.terms if t.kind != "periodic" or not is_periodic]
+        self.terms = trial.penalties if trial else stated
+        for_weights, for_points = np.random.default_rng(settings.seed).spawn(2)
+        self.points = self._draw(for_points)
+        for term in self.terms:  # The network's inputs depend on what the terms return.
+            here = self.points[term.name]
+            check_shapes(term, scales.undifferentiated(equation, term, here, {}), len(here))
         self.network = _network(equation, settings)
         self.model = Model(equation.names, self.network, trial)
-        self.terms = (
-            trial.penalties
-            if trial
-            else [t for t in equation.terms if t.kind != "periodic" or not self.network.periodic]
-        )
-        for_weights, for_points = np.random.default_rng(settings.seed).spawn(2)
         guesses = np.array(list(equation.unknowns.values()), float)
         self.x0 = np.concatenate([self.network.initial(for_weights), guesses])
-        self.points = self._draw(for_points)
         if trial:
             _check_held(self.model, trial, equation)
         for term in self.terms:
@@ -137,14 +139,19 @@ class Problem:
         squares = partial(squared_misfit, self.model, self.terms[0], self._parameters(x))
         return np.sqrt(self._in_chunks(squares, points))
 
+    def is_pointwise(self, term: Term) -> bool:
+        """A term that could not be compiled may take a mean over its points, which must be even."""
+        return self._traceable[term]
+
     def misfits(self, x: Array, term: Term, points: Array) -> np.ndarray:
         """A row for each of the term's misfits, which may be complex or not finite."""
 
         def columns(some: Array) -> Array:
             return np.transpose(term.misfits(self.model.values(x, some, term.needs)))
 
+        can_split = term.points is None and self.is_pointwise(term)
         with np.errstate(all="ignore"):
-            return (self._in_chunks(columns, points) if term.points is None else columns(points)).T
+            return (self._in_chunks(columns, points) if can_split else columns(points)).T
 
     def check(self, term: Term, points: Array) -> None:
         """Name the mistake if a term has a wrong shape, or is not finite at these points."""
@@ -231,7 +238,9 @@ def _network(equation: Equation, settings: Settings) -> Network:
         if time not in periodic:
             drift = tuple((axis, time, speeds[axis]) for axis in sorted(periodic) if speeds[axis])
     shape = equation.names.output_count, settings.layers, settings.width
-    return Network(equation.bounds, *shape, settings.activation, settings.slopes, periodic, drift)
+    layers = corners.find(equation) if settings.conditions == "mixed" else ()
+    inputs = periodic, drift, layers
+    return Network(equation.bounds, *shape, settings.activation, settings.slopes, *inputs)
 
 
 def _made_again(

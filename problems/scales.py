@@ -39,9 +39,11 @@ def measure(equation: Equation) -> Scales:
     forcings, responses, is_interior = [], [], []
     for term in equation.terms:
         here = points[term.name]
-        constant = _values(equation, term, here, dict(zip(names.fields, offsets, strict=True)))
+        constant = undifferentiated(
+            equation, term, here, dict(zip(names.fields, offsets, strict=True))
+        )
         fields = {f: rng.choice(v, len(here)) for f, v in zip(names.fields, given, strict=True)}
-        slopes = sensitivities(equation, term, _values(equation, term, here, fields))
+        slopes = sensitivities(equation, term, undifferentiated(equation, term, here, fields))
         with np.errstate(all="ignore"):
             forcing = mean_square(_table(term, constant, len(here)))
         response = np.zeros((len(forcing), len(names.fields)))
@@ -102,7 +104,7 @@ def _table(term: Term, values: Mapping[str, Any], count: int) -> np.ndarray:
     return np.array([np.broadcast_to(misfit, count) for misfit in term.misfits(values)])
 
 
-def _values(
+def undifferentiated(
     equation: Equation, term: Term, points: Array, fields: Mapping[str, Any]
 ) -> dict[str, Any]:
     """The names' values for the given fields, with every derivative zero."""
@@ -115,7 +117,7 @@ def _given_values(equation: Equation, field: str, points: Mapping[str, Array]) -
     found = []
     for term in equation.terms:
         if field in term.targets:
-            values = _values(equation, term, points[term.name], {})
+            values = undifferentiated(equation, term, points[term.name], {})
             row = list(term.targets).index(field)
             with np.errstate(all="ignore"):
                 wanted = -_table(term, values, len(points[term.name]))[row]

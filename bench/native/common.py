@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import scipy.special
 
 from problems import Problem
 from problems.compiler import graph
@@ -41,15 +42,16 @@ def pieces(problem: Problem, x: np.ndarray) -> list[np.ndarray]:
 
 
 def build_loss(
-    problem: Problem, library: Any, linear: Callable[..., Any], differentiate: Differentiate
+    problem: Problem, library: Any, erf: Any, linear: Any, differentiate: Differentiate
 ) -> Callable[[Sequence[Any]], Any]:
     """The loss as a function of `pieces`. `library` is jax.numpy or torch."""
     network = problem.network
-    terms = [_term(problem, term, library, differentiate) for term in problem.terms]
+    terms = [_term(problem, term, library, erf, differentiate) for term in problem.terms]
 
     def loss(parameters: Sequence[Any]) -> Any:
         def outputs(*columns: Any) -> Any:
-            return _forward(network, library, linear, parameters, columns)
+            inputs = library.stack(network.features(columns, library, erf), 1)
+            return _forward(network, library, linear, parameters, inputs)
 
         total = sum(term(outputs, parameters[-1]) for term in terms)
         if network.slopes:
@@ -61,10 +63,9 @@ def build_loss(
 
 
 def _forward(
-    network: Network, library: Any, linear: Any, parameters: Sequence[Any], columns: Sequence[Any]
+    network: Network, library: Any, linear: Any, parameters: Sequence[Any], values: Any
 ) -> Any:
     activation = library.tanh if network.activation == "tanh" else library.sin
-    values = library.stack(network.features(columns, library), 1)
     for layer in range(network.layers + 1):
         matrix, biases = parameters[2 * layer : 2 * layer + 2]
         if network.slopes and layer < network.layers:
@@ -76,7 +77,9 @@ def _forward(
     return values
 
 
-def _term(problem: Problem, term: Term, library: Any, differentiate: Differentiate) -> Any:
+def _term(
+    problem: Problem, term: Term, library: Any, erf: Any, differentiate: Differentiate
+) -> Any:
     points = problem.points[term.name]
     trace = problem.model.trace(term, points)
     jets, unknowns, squares, arrays = trace.outputs, trace.unknowns, trace.squares, trace.arrays
@@ -84,7 +87,7 @@ def _term(problem: Problem, term: Term, library: Any, differentiate: Differentia
     columns = [library.asarray(column.copy()) for column in points.T]
     used = set(graph.in_order([squares]))
     wanted = [node.value for jet in jets for node in jet.values() if node in used]
-    where = {np.where: lambda test, a, b: library.where(test != 0, a, b)}
+    special = {np.where: lambda test, a, b: library.where(test != 0, a, b), scipy.special.erf: erf}
 
     def mean_square(outputs: Callable[..., Any], coefficients: Any) -> Any:
         found = differentiate(outputs, columns, wanted)
@@ -94,7 +97,7 @@ def _term(problem: Problem, term: Term, library: Any, differentiate: Differentia
         def rule(node: graph.Node, *arguments: Any) -> Any:
             if not arguments:
                 return leaves.get(node, node.value)
-            known = (_OPERATORS | where).get(node.operation)
+            known = (_OPERATORS | special).get(node.operation)
             return (known or getattr(library, node.operation.__name__))(*arguments)
 
         return term.weight * graph.fold([squares], rule)[0].mean()

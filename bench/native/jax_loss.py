@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import erf
 
 from bench.native.common import build_loss, pieces
 from problems import Problem
@@ -18,7 +19,7 @@ def build(problem: Problem) -> tuple[list[Any], Callable[[Sequence[Any]], Any]]:
     """The starting parameters, a list that `ravel_pytree` turns into x0, and loss(parameters)."""
     if jnp.zeros(1).dtype != "float64":
         raise ValueError('the loss needs float64: call jax.config.update("jax_enable_x64", True)')
-    loss = build_loss(problem, jnp, lambda a, matrix, biases: a @ matrix.T + biases, _differentiate)
+    loss = build_loss(problem, jnp, erf, lambda a, w, biases: a @ w.T + biases, _differentiate)
     return [jnp.asarray(piece) for piece in pieces(problem, problem.x0)], loss
 
 

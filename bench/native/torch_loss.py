@@ -13,7 +13,7 @@ from problems.taylor import Order, moved
 def build(problem: Problem) -> tuple[list[torch.nn.Parameter], Callable[[Sequence[Any]], Any]]:
     """The float64 parameters, which `parameters_to_vector` turns into x0, and loss(parameters)."""
     parameters = [torch.nn.Parameter(torch.tensor(p)) for p in pieces(problem, problem.x0)]
-    loss = build_loss(problem, torch, torch.nn.functional.linear, _differentiate)
+    loss = build_loss(problem, torch, torch.erf, torch.nn.functional.linear, _differentiate)
     return parameters, loss
 
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
+from scipy.special import erf
 
 from problems.compiler import complex_pairs
 
@@ -130,6 +131,7 @@ _PARTIALS: dict[Any, Callable[..., tuple[Any, ...]]] = {
     np.arctan: lambda r, a: (1 / (1 + a * a),),
     np.arcsinh: lambda r, a: ((1 + a * a) ** -0.5,),
     np.arctanh: lambda r, a: (1 / (1 - a * a),),
+    erf: lambda r, a: (2 / np.sqrt(np.pi) * np.exp(-a * a),),
     np.less: _flat,
     np.less_equal: _flat,
     np.equal: _flat,

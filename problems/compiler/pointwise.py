@@ -6,6 +6,7 @@ from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import erf
 
 from problems.compiler import elementary, graph
 from problems.compiler.graph import Node
@@ -57,7 +58,7 @@ def _instructions(code: Code) -> dict[Any, Callable[..., Vector]]:
         return lambda a, b: code.where(a.compare(relation, b), 1, 0)
 
     in_libm = [np.exp, np.expm1, np.log, np.log1p, np.tan, np.sinh, np.cosh]
-    in_libm += [np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arctanh]
+    in_libm += [np.arcsin, np.arccos, np.arctan, np.arcsinh, np.arctanh, erf]
     return {
         np.add: operator.add,
         np.subtract: operator.sub,

@@ -39,6 +39,6 @@ equation = Equation(
     conditions=[Initial(u=start), Periodic("x")],
     exact=spectral(),
     grid=GRID,
-    defaults={"layers": 8, "width": 14, "points": 3000, "initial_points": 500},
-    training={"iterations": 25_000},
+    defaults={"layers": 6, "width": 16, "points": 2000},
+    training={"iterations": 10_000},
 )

@@ -9,9 +9,11 @@ from typing import Any
 
 import numpy as np
 from autograd.extend import defvjp, primitive
+from scipy.special import erf
 
 from problems import compiler
 from problems.arrays import Array
+from problems.network.corners import Corner
 from problems.taylor import Order
 
 SLOPE_FACTOR = 10  # The IPINN's n: a neuron computes σ(n a z), and a starts at 1/n.
@@ -34,10 +36,12 @@ class Network:
     periodic: frozenset[int] = frozenset()  # Axes that enter as a cosine and a sine.
     # For a periodic axis, the axis of time and the speed at which its features move.
     drift: tuple[tuple[int, int, float], ...] = ()
+    corners: tuple[Corner, ...] = ()  # Each is one more input.
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        return len(self.bounds) + len(self.periodic), *[self.width] * self.layers, self.outputs
+        inputs = len(self.bounds) + len(self.periodic) + len(self.corners)
+        return inputs, *[self.width] * self.layers, self.outputs
 
     @cached_property
     def weight_count(self) -> int:
@@ -47,24 +51,23 @@ class Network:
     def size(self) -> int:
         return self.weight_count + (self.layers * self.width if self.slopes else 0)
 
-    def features(self, coordinates: Sequence[Any], library: Any = np) -> list[Any]:
-        """The first layer's inputs, each within [-1, 1]."""
-        found, coordinates = [], list(coordinates)
+    def features(self, coordinates: Sequence[Any], library: Any = np, erf: Any = erf) -> list[Any]:
+        """The first layer's inputs, each of about unit size."""
+        found, moving = [], list(coordinates)
         for axis, time, speed in self.drift:
-            coordinates[axis] = coordinates[axis] - speed * (
-                coordinates[time] - self.bounds[time][0]
-            )
-        for axis, (value, (low, high)) in enumerate(zip(coordinates, self.bounds, strict=True)):
-            scaled = (value - (low + high) / 2) * (2 / (high - low))
-            angle = np.pi * scaled
-            found += [library.cos(angle), library.sin(angle)] if axis in self.periodic else [scaled]
-        return found
+            moving[axis] = moving[axis] - speed * (moving[time] - self.bounds[time][0])
+        scaled = [
+            (value - (low + high) / 2) * (2 / (high - low))
+            for value, (low, high) in zip(moving, self.bounds, strict=True)
+        ]
+        for axis, value in enumerate(scaled):
+            angle = np.pi * value
+            found += [library.cos(angle), library.sin(angle)] if axis in self.periodic else [value]
+        layers = [c.feature(scaled[c.axis], scaled[c.time], library, erf) for c in self.corners]
+        return found + layers
 
     def initial(self, rng: np.random.Generator) -> Array:
-        """First-layer neurons that bend all over the box, Glorot's after them, a small output.
-
-        docs/equations.md compares this with Glorot's weights throughout.
-        """
+        """First-layer neurons that bend all over the box, Glorot's after them, a small output."""
         parts = [rng.normal(0, 1, self.width * self.sizes[0]), rng.uniform(-1, 1, self.width)]
         for level, (inputs, outputs) in enumerate(pairwise(self.sizes[1:]), 1):
             spread = math.sqrt(2 / (inputs + outputs)) * (0.1 if level == self.layers else 1)

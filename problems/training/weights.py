@@ -20,7 +20,7 @@ PathLike = str | os.PathLike[str]
 
 def save_weights(path: PathLike, problem: Problem, x: Array) -> None:
     about: dict[str, Any] = {"settings": problem.settings, "bounds": problem.equation.bounds}
-    about["drift"] = problem.network.drift
+    about["inputs"] = _inputs(problem)
     header = {"format": WEIGHTS, "version": VERSION, "about": json.dumps(about)}
     save_arrays(Path(path).expanduser(), header | {"x": np.asarray(x, float)})
 
@@ -39,7 +39,17 @@ def load_weights(
         raise ValueError(f"{path} is for the equation {source!r}: pass it as the second argument")
     problem = catalog.get(equation or source, **about["settings"])
     if x.shape != problem.x0.shape or not np.array_equal(about["bounds"], problem.equation.bounds):
-        raise ValueError(f"{path} is for other fields or another domain than {problem.name}'s")
-    if not np.allclose(*(np.sum(d) for d in (about.get("drift", ()), problem.network.drift))):
-        raise ValueError(f"{path} is for an equation that moves at another speed than this one")
+        raise ValueError(
+            f"{path} is for other fields, other conditions or another domain than {problem.name}'s"
+        )
+    saved, own = about.get("inputs", _inputs(problem)), _inputs(problem)
+    if len(saved) != len(own) or not np.allclose(saved, own, rtol=0, atol=1e-6):
+        raise ValueError(f"{path} is for other speeds or diffusivities than {problem.name}'s")
     return problem, x
+
+
+def _inputs(problem: Problem) -> list[float]:
+    """The network's inputs at a few points. Some follow the equation's coefficients."""
+    shares = np.linspace(0.01, 0.99, 5)
+    columns = [low + (high - low) * shares for low, high in problem.equation.bounds]
+    return np.ravel(problem.network.features(columns)).tolist()

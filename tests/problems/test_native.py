@@ -12,12 +12,13 @@ CASES = [
     ("nls", {"slopes": True, "slope_weight": 0.5}),
     ("cbs", {"activation": "sine", "layers": 1}),
     ("kp", {"conditions": "trial", "layers": 1}),
+    ("allen-cahn", {"layers": 1}),
     (INVERSE, {"conditions": "penalty"}),
     (INVERSE, {"conditions": "trial"}),
 ]
 
 
-@pytest.fixture(params=CASES, ids=["nls", "cbs", "kp", "inverse", "inverse-trial"])
+@pytest.fixture(params=CASES, ids=["nls", "cbs", "kp", "allen-cahn", "inverse", "inverse-trial"])
 def problem(request):
     name, settings = request.param
     return problems.get(name, **{"layers": 2, "width": 6, "points": 50, **settings})
