@@ -21,7 +21,9 @@ def latin_hypercube(bounds: Bounds, count: int, rng: np.random.Generator) -> Arr
     return low + (high - low) * (slabs + rng.random(slabs.shape)) / count
 
 
-def lattice(bounds: Bounds, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+def lattice(
+    bounds: Bounds, count: int, rng: np.random.Generator, crowding: float = MOST_CROWDING
+) -> tuple[Array, Array]:
     """A randomly shifted lattice that is denser near the faces, and each point's share of volume.
 
     The first coordinate advances evenly and the others by powers of a generalised golden ratio, so
@@ -36,7 +38,7 @@ def lattice(bounds: Bounds, count: int, rng: np.random.Generator) -> tuple[Array
     shifted = np.arange(count) * steps[:, None] + rng.random((len(bounds), 1))
     even = shifted - np.floor(shifted)
     # The spacing grows linearly from each face until RIM, and `depth` is its integral.
-    distance, least = np.minimum(even, 1 - even), 1 / MOST_CROWDING
+    distance, least = np.minimum(even, 1 - even), 1 / crowding
     ramp = np.minimum(distance / RIM, 1)
     depth = distance - (1 - least) * RIM * ramp * (1 - ramp / 2)
     depth /= 1 - (1 - least) * RIM
@@ -46,17 +48,17 @@ def lattice(bounds: Bounds, count: int, rng: np.random.Generator) -> tuple[Array
 
 
 def lattice_for(
-    term: Term, bounds: Bounds, count: int, rng: np.random.Generator
+    term: Term, bounds: Bounds, count: int, rng: np.random.Generator, crowding: float
 ) -> tuple[Array, Array]:
     """About `count` points for a term, at the same places on each of its faces."""
     if term.points is not None:
         return term.points, np.ones(len(term.points))
     if not term.faces:
-        return lattice(bounds, count, rng)
+        return lattice(bounds, count, rng, crowding)
     axis, sides = term.faces[0].axis, len(term.faces)
     places, volumes = np.empty((1, 0)), np.ones(1)  # An interval's face is a single point.
     if along := [ends for other, ends in enumerate(bounds) if other != axis]:
-        places, volumes = lattice(along, max(1, count // sides), rng)
+        places, volumes = lattice(along, max(1, count // sides), rng, crowding)
     points = [np.insert(places, axis, bounds[axis][end], axis=1) for _, end in term.faces]
     return np.stack(points, axis=1).reshape(-1, len(bounds)), np.repeat(volumes, sides)
 

@@ -41,7 +41,7 @@ class Run:
                 result = problems.train(self.problem, checkpoint=checkpoint, **self.recipe.plain())
                 summary = report.summary(self.problem, result)
                 folders.write(self.folder, self.problem, result, summary)
-            checkpoint.unlink(missing_ok=True)  # It holds the matrix: 0.6 GB for 8×40.
+            checkpoint.unlink(missing_ok=True)  # It holds the curvature, and is large.
 
     @cached_property
     def summary(self) -> dict[str, Any]:

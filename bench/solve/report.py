@@ -22,13 +22,14 @@ def introduce(console: Console, problem: Problem, recipe: Recipe) -> None:
     drawn = {None: "redrawn as needed", 0: "fixed"}.get(
         recipe.redraw, f"redrawn every {recipe.redraw} steps"
     )
+    most = "up to " if recipe.redraw is None and not recipe.doubling else ""
     adam = f"{recipe.adam:,} Adam steps, then " if recipe.adam else ""
     slopes = " with slopes" if settings["slopes"] else ""
     console.print(problem.equation.title or problem.name, style="bold")
     console.print(
         f"Network: {settings['layers']}×{settings['width']} {settings['activation']}"
         f"{slopes}, {len(problem.x0):,} parameters, "
-        f"seed {settings['seed']}. Points: {settings['points']:,}, {drawn}.\n"
+        f"seed {settings['seed']}. Points: {most}{settings['points']:,}, {drawn}.\n"
         f"Training: {adam}{recipe.iterations:,} iterations of {recipe.method.name}."
     )
 

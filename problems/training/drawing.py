@@ -11,9 +11,13 @@ from problems.arrays import Array
 from problems.problem import Problem
 from problems.sampling import Bounds
 from problems.settings import MOST_POINTS
+from problems.statement.conditions import Term
 
 CANDIDATES_PER_POINT = 5
 LEAST_JUDGING_POINTS = 2**16
+# Following a misfit r cuts the variance of a random sample by ⟨r²⟩/⟨|r|⟩², which is π/2 for normal
+# noise. Up to this ratio a whole lattice does better, because its errors of quadrature cancel.
+CONCENTRATED = 3
 _CANDIDATES, _JUDGING = 1, 3  # Streams of random numbers. Version 1 drew its faces from stream 2.
 
 Points = Mapping[str, Array]  # For each term.
@@ -58,11 +62,10 @@ def stream(problem: Problem, number: int) -> np.random.Generator:
 
 def candidates(problem: Problem, bounds: Bounds, growth: float, rng: np.random.Generator) -> Sample:
     """Points all over a box and on its faces, several for each that the problem has."""
-    factor = min(CANDIDATES_PER_POINT * growth, MOST_POINTS / len(problem.points["residual"]))
     points, volumes = {}, {}
     for term in problem.terms:
-        count = round(factor * len(problem.points[term.name]))
-        points[term.name], volumes[term.name] = sampling.lattice_for(term, bounds, count, rng)
+        count = min(CANDIDATES_PER_POINT * _count(problem, term, growth), MOST_POINTS)
+        points[term.name], volumes[term.name] = _lattice(problem, term, bounds, count, rng)
     return Sample(points, volumes)
 
 
@@ -90,33 +93,54 @@ def sum_of_squares(misfits: np.ndarray, weights: Array) -> Array:
 
 def pick(
     problem: Problem,
+    bounds: Bounds,
     pool: Sample,
     pool_squares: Mapping[str, Array],
     growth: float,
     focus: float,
     rng: np.random.Generator,
 ) -> Sample:
-    """A share `focus` of each term's points follows its misfit's size, and the rest are even.
+    """For each term a new lattice, or points of the pool if its misfit is concentrated.
 
-    Wu et al. (2023) pick so too. Here each point also counts in inverse proportion to its chance.
+    A share `focus` of those follows the misfit's size, as in Wu et al. (2023). Here each point also
+    counts in inverse proportion to its chance.
     """
     points, importance = {}, {}
     for term in problem.terms:
+        name, count = term.name, _count(problem, term, growth)
         # Points on opposite faces are neighbours, and stay together.
         group = len(term.faces) or 1
-        sizes = np.sqrt(pool_squares[term.name].reshape(-1, group).sum(axis=1))
-        volumes = pool.importance[term.name][::group]
-        count = round(growth * len(problem.points[term.name]) / group)
-        if term.points is not None or count >= len(sizes):
-            chosen, chances = np.arange(len(sizes)), np.ones(len(sizes))
+        sizes = np.sqrt(pool_squares[name].reshape(-1, group).sum(axis=1))
+        volumes = pool.importance[name][::group]
+        can_focus = problem.is_pointwise(term) and count < len(pool.points[name])
+        if term.points is None and can_focus and _is_concentrated(sizes, volumes):
+            chosen, chances = _systematic(_chances(sizes, volumes, count // group, focus), rng)
+            points[name] = pool.points[name][(group * chosen[:, None] + np.arange(group)).ravel()]
+            shares = volumes[chosen] / chances
+            importance[name] = np.repeat(shares / shares.mean(), group)
         else:
-            chosen, chances = _systematic(_chances(sizes, volumes, count, focus), rng)
-        points[term.name] = pool.points[term.name][
-            (group * chosen[:, None] + np.arange(group)).ravel()
-        ]
-        shares = volumes[chosen] / chances
-        importance[term.name] = np.repeat(shares / shares.mean(), group)
+            points[name], importance[name] = _lattice(problem, term, bounds, count, rng)
     return Sample(points, importance)
+
+
+def _count(problem: Problem, term: Term, growth: float) -> int:
+    """Points on faces are few, so that little would be saved by drawing fewer."""
+    own = len(problem.points[term.name])
+    return max(1, round((max(1, growth) if term.faces else growth) * own))
+
+
+def _lattice(
+    problem: Problem, term: Term, bounds: Bounds, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    crowding = sampling.MOST_CROWDING if problem.is_pointwise(term) else 1
+    return sampling.lattice_for(term, bounds, count, rng, crowding)
+
+
+def _is_concentrated(sizes: Array, volumes: Array) -> bool:
+    """A misfit that is not finite somewhere is so too."""
+    with np.errstate(all="ignore"):
+        mean, mean_square = (np.average(sizes**power, weights=volumes) for power in (1, 2))
+    return not mean_square <= CONCENTRATED * mean**2 < math.inf
 
 
 def _chances(sizes: Array, volumes: Array, count: int, focus: float) -> Array:

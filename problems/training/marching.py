@@ -23,7 +23,8 @@ MOST_STEPS = 4000  # By then it has reached the end, even if that loss is out of
 def applies(problem: Problem) -> bool:
     """To initial value problems. Measurements and final values speak of later times too."""
     terms = problem.equation.terms
-    if not any(term.kind == "initial" for term in terms):
+    has_start = any(term.kind == "initial" for term in terms)
+    if not (has_start and all(map(problem.is_pointwise, problem.terms))):
         return False
     end = Face(problem.equation.coordinates.index(TIME), 1)
     return not any(term.kind == "data" or end in term.faces for term in terms)

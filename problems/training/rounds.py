@@ -14,6 +14,9 @@ from problems.training.drawing import Sample, Weights
 from problems.training.recipe import Recipe
 
 DIVERGED = 10  # Misfits this many times those of the best parameters, on the same fresh points.
+MOST_GAP = 2  # Beyond it, half of the loss that is left is where the optimizer cannot see it.
+# In k steps an optimizer fits about k directions, so early rounds need only some of the points.
+FIRST_POINTS, POINTS_PER_STEP = 1000, 2
 FIRST_BALANCING = 100  # Before this step the network's derivatives say less than the guesses do.
 
 
@@ -32,14 +35,14 @@ class Round:
     def loss(self) -> Problem:
         return self.training.loss(self.problem, self.weights)
 
-    def gap(self, x: Array, training_loss: float) -> float:
-        """How many times larger the loss is on points that the optimizer has not seen."""
+    def is_overfitted(self, x: Array, training_loss: float) -> bool:
+        """Whether the loss is clearly larger on points that the optimizer has not seen."""
         fresh = self._checking_loss.loss_parts(x)
         # Measurements are the same in both, and would hide the difference.
         names = [term.name for term in self.problem.terms if term.kind != "data"]
         shared = sum(value for name, value in fresh.items() if name not in names)
         trained = max(training_loss - shared, np.finfo(float).eps * training_loss)
-        return sum(fresh[name] for name in names) / trained if trained else math.inf
+        return not sum(fresh[name] for name in names) < MOST_GAP * trained
 
     @cached_property
     def _checking_loss(self) -> Problem:
@@ -59,10 +62,12 @@ def first_round(problem: Problem, recipe: Recipe, x: Array) -> Round:
         else 1.0
     )
     rng = drawing.stream(problem, 0)
-    pool = drawing.candidates(problem, marching.box(problem, horizon), 1, rng)
+    box = marching.box(problem, horizon)
+    growth = _growth(problem, recipe, FIRST_POINTS, 0)
+    pool = drawing.candidates(problem, box, growth, rng)
     squares = _checked_squares(problem, x, pool, weights)
     training, checking = (
-        drawing.pick(problem, pool, squares, 1, recipe.focus, rng) for _ in range(2)
+        drawing.pick(problem, box, pool, squares, growth, recipe.focus, rng) for _ in range(2)
     )
     return Round(problem, 0, 0, horizon, weights, training, checking)
 
@@ -79,7 +84,10 @@ def next_round(
         weights = _rebalanced(last, recipe, step, x)
         return Round(problem, number, step, 1.0, weights, last.training, last.checking), x, x
 
-    rng, growth = drawing.stream(problem, number), recipe.growth(step)
+    count = len(last.training.points["residual"])
+    if last.is_overfitted(x, sum(last.loss.loss_parts(x).values())):
+        count *= 2
+    rng, growth = drawing.stream(problem, number), _growth(problem, recipe, count, step)
     pool = drawing.candidates(problem, marching.box(problem, last.horizon), growth, rng)
     squares = _checked_squares(problem, x, pool, weights)
     misfit, least = (
@@ -95,15 +103,16 @@ def next_round(
     weights, horizon = _rebalanced(last, recipe, step, x), last.horizon
     if marching.is_due(horizon, loss, step):
         reach = marching.box(problem, marching.MOST_GROWTH * horizon)
-        ahead = drawing.candidates(problem, reach, 1 / drawing.CANDIDATES_PER_POINT, rng)
+        ahead = drawing.candidates(problem, reach, growth / drawing.CANDIDATES_PER_POINT, rng)
         squares = drawing.squares(problem, x, ahead, weights)
         horizon = marching.advanced(problem, horizon, step, ahead, squares)
         pool = drawing.candidates(problem, marching.box(problem, horizon), growth, rng)
         squares = _checked_squares(problem, x, pool, weights)
     # After a divergence the squares are still those of the diverged network, so that the new
     # points cover the places where it went wrong.
+    box = marching.box(problem, horizon)
     training, checking = (
-        drawing.pick(problem, pool, squares, growth, recipe.focus, rng) for _ in range(2)
+        drawing.pick(problem, box, pool, squares, growth, recipe.focus, rng) for _ in range(2)
     )
     fresh = pool.mean_square({"residual": squares["residual"]})
     return Round(problem, number, step, horizon, weights, training, checking, fresh), x, best
@@ -115,6 +124,14 @@ def least_misfit(
     return min(
         among, key=lambda x: sample.mean_misfit(drawing.squares(problem, x, sample, weights))
     )
+
+
+def _growth(problem: Problem, recipe: Recipe, least: int, step: int) -> float:
+    """The interior points to draw, as a multiple of the problem's own."""
+    if recipe.redraw:
+        return recipe.growth(step)
+    needed = max(least, POINTS_PER_STEP * step) / len(problem.points["residual"])
+    return min(needed, recipe.growth(step))
 
 
 def _rebalanced(last: Round, recipe: Recipe, step: int, x: Array) -> Weights:

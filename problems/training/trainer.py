@@ -19,7 +19,6 @@ from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
 from qnopt.quasi_newton.stores import first_store
 
 STEPS_PER_CHECK = 20  # A check costs a third of an evaluation.
-MOST_GAP = 2  # Beyond it, half of the loss that is left is where the optimizer cannot see it.
 STOPS_TO_END = 3  # An optimizer that can do no more on one set of points may on the next.
 
 
@@ -88,7 +87,7 @@ class Trainer:
         loss = state.optimizer.point.f
         if is_outdated or marching.is_due(current.horizon, loss, step):
             return True
-        return not current.gap(state.x, loss) <= MOST_GAP
+        return current.is_overfitted(state.x, loss)
 
     def _begin_round(self) -> Stop | None:
         state, x = self.state, self.state.x

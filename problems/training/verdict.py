@@ -14,6 +14,9 @@ from problems.training.state import TrainingState
 
 OVERFITTED = 100  # A ratio of mean squares, so the misfits themselves are ten times larger.
 PROBES = 4096  # Points at which solutions are compared.
+NEAR = 10  # Networks whose misfits differ by more than this many times ours err in other ways.
+LINES, PANELS = 16, 512  # For each coordinate, lines along it and Gauss panels on each.
+THINNEST_PANEL = 1e-6  # At the faces, where the judging points are about this far apart.
 # A floor for a run that has stopped moving: misfits of 1% of their terms mean an error of 0.1%.
 LEAST_AMPLIFICATION = 0.1
 LEAST_SIZE = 0.01  # As a share of its spread, so that a field that is zero has a relative error.
@@ -51,6 +54,7 @@ def judge(state: TrainingState, tolerance: float, keep_last: bool) -> Verdict:
     sizes = np.maximum(np.sqrt(scales.mean_square(fields)), least)
     variations = np.maximum(fields.std(axis=1), least)
     errors = _absolute_errors(problem, x, others, judging, inside, variations)
+    errors = np.maximum(errors, _hidden_jumps(problem, x))
     estimated = dict(zip(problem.equation.fields, (errors / sizes).tolist(), strict=True))
 
     worst, of_variation = max(estimated.values()), (errors / variations).max()
@@ -77,7 +81,7 @@ def _absolute_errors(
 
     The error e and the misfits r are related by the linearised equation L e = r. So are the
     differences Δu and Δr between two networks, and each earlier network gives a sample ‖Δu‖/‖Δr‖
-    of ‖L⁻¹‖ in a direction like that of the error. Their upper quartile is taken.
+    of ‖L⁻¹‖ in a direction like that of the error. The upper quartile of the near ones is taken.
     """
     weights = balance.weights(problem, x)
 
@@ -96,11 +100,40 @@ def _absolute_errors(
         change = size({name: rows - own[name] for name, rows in misfits(other).items()})
         if 0 < change < math.inf:
             moved = np.sqrt(scales.mean_square((problem.predict(other, inside) - fields).T))
-            samples.append(moved / change)
-    amplification = np.quantile(samples, 0.75, axis=0) if samples else variations
+            samples.append((change, moved / change))
+    amplification = variations
+    if samples:
+        reach = max(NEAR * size(own), min(change for change, _ in samples))
+        near = [ratio for change, ratio in samples if change <= reach]
+        amplification = np.quantile(near, 0.75, axis=0)
     # What is left of the measurements' misfit is their noise, which no solution could remove.
     left = size({term.name: own[term.name] for term in problem.terms if term.kind != "data"})
     return np.maximum(amplification, LEAST_AMPLIFICATION * variations) * left
+
+
+def _hidden_jumps(problem: Problem, x: Array) -> Array:
+    """For each field, the size of the jumps that no point's derivative shows.
+
+    A network can step across a layer too thin for any points to find. Along a line through the box,
+    its change then differs from the integral of its slope by the size of that step. A line close to
+    a singular corner differs too, so the upper quartile is taken.
+    """
+    equation, starts = problem.equation, problem.sample(LINES, 1)
+    near_faces = np.geomspace(THINNEST_PANEL, 1 / PANELS, 12)
+    edges = np.unique([*np.linspace(0, 1, PANELS + 1), *near_faces, *(1 - near_faces)])
+    nodes, weights = np.polynomial.legendre.leggauss(8)
+    halves = np.diff(edges)[:, None] / 2
+    shares = np.concatenate([[0], (edges[:-1, None] + halves * (nodes + 1)).ravel(), [1]])
+    jumps = []
+    for axis, (low, high) in enumerate(equation.bounds):
+        points = np.repeat(starts[:, None], len(shares), axis=1)
+        points[..., axis] = low + (high - low) * shares
+        names = (f"{field}_{equation.coordinates[axis]}" for field in equation.fields)
+        slopes = problem.evaluate(x, np.concatenate(points[:, 1:-1]), *names)
+        means = (halves * weights).ravel() @ slopes.reshape(LINES, len(shares) - 2, -1)
+        change = problem.predict(x, points[:, -1]) - problem.predict(x, points[:, 0])
+        jumps.append(np.quantile(np.abs(change - (high - low) * means), 0.75, axis=0))
+    return np.max(jumps, axis=0)
 
 
 def _diagnosis(

@@ -7,7 +7,7 @@ import pytest
 import problems
 import qnopt
 from problems import Data, Dirichlet, Equation, Initial, Periodic, sampling
-from problems.training import balance, drawing, marching, trainer
+from problems.training import balance, drawing, marching, trainer, verdict
 
 SMALL = {"layers": 2, "width": 12, "points": 400}
 
@@ -123,7 +123,7 @@ def test_points_gather_where_the_residual_is_large_and_keep_its_mean(focus):
     problem, rng = problems.get(bump, layers=1, width=4, points=1000), np.random.default_rng(0)
     pool = drawing.candidates(problem, bump.bounds, 4, rng)
     squares = drawing.squares(problem, problem.x0, pool, balance.plain(problem))
-    sample = drawing.pick(problem, pool, squares, 1, focus, rng)
+    sample = drawing.pick(problem, bump.bounds, pool, squares, 1, focus, rng)
     points = sample.points["residual"]
     assert len(np.unique(points)) == 1000
     is_near = abs(pool.points["residual"][:, 0] - 0.7) < 0.2
@@ -146,6 +146,34 @@ def test_points_are_redrawn_more_often_when_they_are_few(heat_file):
         return len(np.unique(result.history["fresh residual"]))
 
     assert draws(20) > 2 * draws(2000)
+
+
+def test_points_start_few_and_reach_the_problems_own_number(heat_file, tmp_path):
+    def count(iterations):
+        problem = problems.get(heat_file, points=1500)
+        problems.train(problem, iterations=iterations, checkpoint=tmp_path / "run.npz")
+        with np.load(tmp_path / "run.npz") as saved:
+            return len(saved["training.points.residual"])
+
+    assert (count(20), count(1500)) == pytest.approx((1000, 1500), abs=1)
+
+
+def test_an_even_misfit_gets_a_whole_lattice():
+    wave = Equation(domain={"x": (0, 1)}, residual=lambda x, u_x: u_x - 1e6 * anp.sin(40 * x))
+    problem, rng = problems.get(wave, layers=1, width=4, points=1000), np.random.default_rng(0)
+    pool = drawing.candidates(problem, wave.bounds, 1, rng)
+    squares = drawing.squares(problem, problem.x0, pool, balance.plain(problem))
+    sample = drawing.pick(problem, wave.bounds, pool, squares, 1, 0.5, rng)
+    loss = sample.loss(problem).value_and_grad(problem.x0)[0]
+    assert loss == pytest.approx(1e12 * (0.5 - np.sin(80) / 160), rel=1e-4)
+
+
+def test_a_step_that_no_point_sees_counts_as_error():
+    level = Equation(domain={"x": (0, 1)}, residual=lambda u_x: u_x)
+    problem = problems.get(level, layers=1, width=1, points=64)
+    smooth, step = (np.array([slope, 0.3 * slope, 0.5, 0]) for slope in (30, 1e12))
+    assert verdict._hidden_jumps(problem, smooth) == pytest.approx(0, abs=1e-12)
+    assert verdict._hidden_jumps(problem, step) == pytest.approx(1)
 
 
 def rod(length=1.0, duration=1.0, offset=0.0, size=1.0, factor=1.0):
