@@ -20,6 +20,7 @@ LONGEST_TRIAL = 3.0  # In the variables' sizes, until a trial that long has succ
 _GROSS_VIOLATION, _MOST_VIOLATION = 0.1, 10.0
 _SHORTEST, _LONGEST, _AFTER_NAN = 0.1, 0.5, 0.3  # The next trial, as a share of the last.
 _RECORD = 0.1  # Of the least violation so far.
+_REPAIR = 10  # The length of a step in the variables' sizes, over the violation that it removes.
 
 
 class Plan(NamedTuple):
@@ -62,13 +63,14 @@ def acceptable_trials(
         if (shortfall := change - c1 * length * slope - noise) <= 0:
             return True
         # A step need only improve on the worse of the last two points, which spares corrections,
-        # or else come far nearer to feasible than any before.
+        # or else come far nearer to feasible than any before, and go little further than that takes.
         previous = state.previous_f + penalty(np.abs(constraints.excess(state.previous_c)))
         record = _RECORD * min(here.violation, state.progress.least_violation)
-        return shortfall <= previous - merit or (violation < record and not here.is_feasible)
+        is_repair = not here.is_feasible and length * extent <= _REPAIR * here.violation
+        return shortfall <= previous - merit or (violation < record and is_repair)
 
-    longest, relative = LONGEST_TRIAL * state.last_step.reach, np.abs(d / here.sizes)
-    length, correction = longest / max(relative.item(relative.argmax()), longest), None
+    longest, extent = LONGEST_TRIAL * state.last_step.reach, np.abs(d / here.sizes).max()
+    length, correction = longest / max(extent, longest), None
     for count in range(max_trials):
         s, Bs = (d, Bd) if length == 1 else (length * d, length * Bd)
         if correction is not None:  # An arc that leaves along d and ends at the corrected step.
