@@ -107,10 +107,14 @@ class SqpSolver:
             return self._commit(transitions.restarted(problem, state))
         stop = self._converged(here, plan.solution) if here.is_feasible else None
         patience = 1 if self._is_forward else PATIENCE
+        is_guess = state.is_initial and not state.counts.restarts  # The first H gets one trial.
         if (state.progress.owes_step or not stop) and state.progress.idle < patience:
-            for trial in acceptable_trials(problem, state, here, plan, c1, max_trials):
+            trials = 1 if is_guess else max_trials
+            for trial in acceptable_trials(problem, state, here, plan, c1, trials):
                 if advanced := transitions.advanced(problem, state, here, plan, trial):
                     return self._commit(advanced)
+            if is_guess:
+                return self._commit(transitions.with_measured_lengths(problem, state, here))
         self.state = state._replace(multipliers=plan.solution.multipliers)
         if stop and stop.success and not self._is_forward:
             stop = stop if is_confirmed(problem, state, here, plan.solution.multipliers) else None

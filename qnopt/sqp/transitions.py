@@ -4,8 +4,11 @@ import numpy as np
 
 from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import norm
+from qnopt.objective.lengths import measure_lengths
+from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.point import Point
 from qnopt.objective.scales import Scales
+from qnopt.quasi_newton.first_matrix import squared
 from qnopt.quasi_newton.state import Counts
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.sqp import curvature
@@ -100,6 +103,18 @@ def restarted(problem: Problem, state: SqpState) -> SqpState:
         progress=Progress(is_rough=state.progress.is_rough),
         counts=state.counts._replace(restarts=state.counts.restarts + 1),
     )
+
+
+def with_measured_lengths(problem: Problem, state: SqpState, here: Optimality) -> SqpState:
+    """Restarted with a diagonal that takes no variable beyond the loss's own Newton step."""
+    point, state = state.point, restarted(problem, state)
+    around = Neighbourhood(
+        problem.objective, point, point.g, problem.box, Scales(point.x - here.sizes)
+    )
+    lengths = measure_lengths(around, problem.movable, here.sizes)
+    diagonal = state.diagonal if lengths is None else np.minimum(state.diagonal, squared(lengths))
+    store, counts = state.inverse_hessian.restarted(diagonal), _counted(problem, state.counts)
+    return state._replace(inverse_hessian=store, diagonal=diagonal, counts=counts)
 
 
 def without_past(problem: Problem, state: SqpState, here: Optimality) -> SqpState:
