@@ -23,7 +23,7 @@ from qnopt.quasi_newton.methods import choose_method
 from qnopt.quasi_newton.solver import QuasiNewtonSolver, Settings
 from qnopt.quasi_newton.state import State
 from qnopt.quasi_newton.stores import first_store
-from qnopt.sqp.optimality import DECREASE, Optimality
+from qnopt.sqp.optimality import DECREASE, RESIDUAL, Optimality
 from qnopt.sqp.problem import Problem
 from qnopt.sqp.state import Progress, SqpState
 from qnopt.sqp.transitions import moved, restarted
@@ -32,6 +32,7 @@ PENALTY = 100.0  # The price of a violation of one unit, in units of the loss.
 MOST_RECOVERIES = 10
 _RESTORED = 1e-6  # Of the squared violation. From there, SQP's Newton steps are faster.
 _MOST_ITERATIONS = 500
+_VANISHED = 1e-9  # Of a slope at the start. A run that converges seldom takes it so far.
 _PROBE = 1e-6  # In the variables' sizes. Its square is above rounding, and its cube below.
 _CAUSES = {
     Reason.WRONG_GRADIENT: "The gradient or a Jacobian disagrees with its function.",
@@ -56,6 +57,28 @@ def is_confirmed(problem: Problem, state: SqpState, here: Optimality, multiplier
         return False
     s, y, *_ = probe.last_step
     return here.explains_step(probe) and (has_moved or dot(s, y) >= 0)
+
+
+def leave_plateau(
+    problem: Problem, state: SqpState, here: Optimality, stop: Stop
+) -> tuple[SqpState, Stop | None]:
+    """Put back the variables whose slope has vanished, if that lowers the loss.
+
+    It cannot lower a convex one. It can where the way to feasibility took a peak out of the data.
+    """
+    (x, f, g, _), ranges = state.point, state.ranges
+    is_flat = np.abs(g) < _VANISHED * np.abs(ranges.first_g)
+    back, margin = np.where(is_flat, ranges.start, x), RESIDUAL * here.terms
+    is_suspect = is_flat.any() and ranges.lowest < f - margin
+    if not (is_suspect and (gain := f - problem.objective.value(back)) > margin):
+        return state, stop
+    # At a local minimum, the loss first rises: over a tenth of the way, by about 1% of the gain.
+    if problem.objective.value(x + (back - x) / 10) > f + 1e-4 * gain:
+        return state, stop
+    if state.counts.recovery_steps < MOST_RECOVERIES:
+        return _went_to(problem, state, back, 0 * state.c), None
+    message = f"Stalled on a plateau, where the loss ignores x[{is_flat.argmax()}]. Give it bounds."
+    return state, Stop(Reason.STALLED, message)
 
 
 def restore_feasibility(

@@ -20,7 +20,7 @@ LONGEST_TRIAL = 3.0  # In the variables' sizes, until a trial that long has succ
 _GROSS_VIOLATION, _MOST_VIOLATION = 0.1, 10.0
 _SHORTEST, _LONGEST, _AFTER_NAN = 0.1, 0.5, 0.3  # The next trial, as a share of the last.
 _RECORD = 0.1  # Of the least violation so far.
-_REPAIR = 10  # The length of a step in the variables' sizes, over the violation that it removes.
+_REPAIR = 5  # The length of a step in the variables' sizes, over the violation that it removes.
 
 
 class Plan(NamedTuple):
@@ -63,7 +63,7 @@ def acceptable_trials(
         if (shortfall := change - c1 * length * slope - noise) <= 0:
             return True
         # A step need only improve on the worse of the last two points, which spares corrections,
-        # or else come far nearer to feasible than any before, and go little further than that takes.
+        # or else come far nearer to feasible than any before, and go no further than it must.
         previous = state.previous_f + penalty(np.abs(constraints.excess(state.previous_c)))
         record = _RECORD * min(here.violation, state.progress.least_violation)
         is_repair = not here.is_feasible and length * extent <= _REPAIR * here.violation

@@ -20,7 +20,13 @@ from qnopt.sqp import transitions
 from qnopt.sqp.optimality import Optimality
 from qnopt.sqp.problem import Problem
 from qnopt.sqp.projection import solve_by_projection
-from qnopt.sqp.recovery import PENALTY, check_stationarity, is_confirmed, restore_feasibility
+from qnopt.sqp.recovery import (
+    PENALTY,
+    check_stationarity,
+    is_confirmed,
+    leave_plateau,
+    restore_feasibility,
+)
 from qnopt.sqp.search import Plan, acceptable_trials
 from qnopt.sqp.state import SqpState
 from qnopt.sqp.subproblem import Solution, Subproblem, solve_exactly
@@ -181,6 +187,8 @@ class SqpSolver:
         if stop is None:
             recover = check_stationarity if here.is_feasible else restore_feasibility
             self.state, stop = recover(self.problem, self.state, here)
+        if stop and stop.success:
+            self.state, stop = leave_plateau(self.problem, self.state, here, stop)
         return stop
 
     def _commit(self, state: SqpState) -> Stop | None:

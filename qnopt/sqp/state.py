@@ -25,6 +25,7 @@ class Ranges(NamedTuple):
     forces: Vector  # The greatest slope along each variable, of the loss or the Lagrangian.
     lowest: float  # Of the loss.
     highest: float
+    first_g: Vector  # The loss's gradient at the start.
     first_slope: float  # The change of the loss over one unit, at the start.
 
     @property
@@ -120,7 +121,7 @@ _PLAIN = "c J limits multipliers diagonal is_initial previous_f previous_c c_noi
 _PARTS: dict[str, tuple[Any, str]] = {
     "point": (Point, "x f g gradient_norm"),
     "scales": (Scales, "origin decrease noise lengths is_central"),
-    "ranges": (Ranges, "start units travelled forces lowest highest first_slope"),
+    "ranges": (Ranges, "start units travelled forces lowest highest first_g first_slope"),
     "last_step": (LastStep, "s y gradient_norm length reach"),
     "progress": (Progress, "idle least_violation owes_step is_rough"),
     "counts": (Counts, "nit nfev njev skipped restarts recovery_steps"),

@@ -29,7 +29,7 @@ def first_state(problem: Problem, point: Point, scales: Scales, store: InverseHe
     if not problem.what_is_not_finite(point, c, J):
         g = point.g * problem.movable
         units = curvature.first_units(x, g, J)
-    ranges = Ranges(x, units, np.zeros(len(x)), np.abs(g), f, f, norm(g * units))
+    ranges = Ranges(x, units, np.zeros(len(x)), np.abs(g), f, f, g, norm(g * units))
     rows = c, J, problem.constraints.limits, np.zeros(len(c))
     diagonal, counts = curvature.first_diagonal(g, units), _counted(problem, Counts())
     return SqpState(point, *rows, store, diagonal, False, f, c, scales, ranges, counts=counts)
@@ -42,7 +42,7 @@ def moved(
     point, J, scales = problem.derivatives(point, c, old)
     if not (point.finite and all_finite(J)):
         return None
-    (x, f, g, _), (start, units, travelled, forces, lowest, highest, slope) = point, old.ranges
+    (x, f, g, _), (start, units, travelled, forces, lowest, highest, g0, slope) = point, old.ranges
     r = g - multipliers.dot(J)
     travelled = np.maximum(travelled, np.abs(x - start))
     forces = np.maximum(forces, np.maximum(np.abs(g), np.abs(r)))
@@ -55,7 +55,7 @@ def moved(
         previous_f=old.point.f,
         previous_c=old.c,
         scales=scales,
-        ranges=Ranges(start, units, travelled, forces, min(lowest, f), max(highest, f), slope),
+        ranges=Ranges(start, units, travelled, forces, min(lowest, f), max(highest, f), g0, slope),
         last_step=LastStep(x - old.point.x, y, norm(r * problem.box.free(x, r))),
         counts=_counted(problem, old.counts, iterations=1),
     )
@@ -111,7 +111,9 @@ def with_measured_lengths(problem: Problem, state: SqpState, here: Optimality) -
     around = Neighbourhood(
         problem.objective, point, point.g, problem.box, Scales(point.x - here.sizes)
     )
-    lengths = measure_lengths(around, problem.movable, here.sizes)
+    lengths = (
+        measure_lengths(around, problem.movable, here.sizes) if problem.movable.any() else None
+    )
     diagonal = state.diagonal if lengths is None else np.minimum(state.diagonal, squared(lengths))
     store, counts = state.inverse_hessian.restarted(diagonal), _counted(problem, state.counts)
     return state._replace(inverse_hessian=store, diagonal=diagonal, counts=counts)

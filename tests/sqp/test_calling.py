@@ -1,5 +1,8 @@
 """The forms of constraints, SLSQP's options and results, and the driver's services."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -211,3 +214,11 @@ def test_a_state_carries_its_curvature_to_a_changed_problem():
     assert_allclose(warm.x, cold.x, atol=1e-4)
     with pytest.raises(ValueError, match="'sqp'"):
         qnopt.minimize(rosen, first.x, options={"state": first.state})
+
+
+def test_the_examples_in_the_docs_run():
+    page, names = (Path(__file__).parents[2] / "docs/constraints.md").read_text(), {}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)), names)
+    radius = (0.001 / (3 * np.pi)) ** (1 / 3)
+    assert_allclose(names["result"].x, [radius, 3 * radius], rtol=1e-6)
+    assert names["small"].reason == "infeasible"

@@ -268,6 +268,43 @@ def test_a_long_step_from_a_steep_start_says_nothing_of_its_end():
     assert_allclose(result.x, [0, 3], atol=1e-4)
 
 
+def peak_fit():
+    """A Poisson likelihood of height, centre, width and a sloping background, and its minimum."""
+    t = np.linspace(0, 1, 60)
+
+    def mean(p):
+        return p[0] * np.exp(-(((400 + 300 * t - p[1]) / p[2]) ** 2) / 2) + p[3] + p[4] * t
+
+    best = np.array([300.0, 532, 12, 40, 25])
+    return lambda p: np.sum(mean(p) - mean(best) * np.log(mean(p))), best
+
+
+@pytest.mark.parametrize("i", [0, 2, 3])
+@pytest.mark.parametrize("jac", [None, "cs"])
+def test_a_profile_likelihood_stays_near_its_fit(i, jac):
+    loss, best = peak_fit()
+    row = eq(lambda p: p[i] * p[2] - 1.02 * best[i] * best[2])
+    result = qnopt.minimize(loss, best, jac=jac, bounds=Bounds(1e-6), constraints=row)
+    assert result.success and 0 < result.fun - loss(best) < 1
+
+
+def test_a_plateau_is_no_success():
+    def loss(x):
+        well = np.exp(-(x[0] ** 2))
+        return 1e-6 * x[1] ** 2 - well, [2 * x[0] * well, 2e-6 * x[1]]
+
+    result = qnopt.minimize(loss, [0.5, 0.5], jac=True, constraints=LinearConstraint([1, 1], 100))
+    assert result.reason == "stalled" and "ignores x[0]" in result.message
+
+
+def test_a_minimum_above_an_infeasible_start_is_no_plateau():
+    def loss(x):
+        return (squares(x) - 1) ** 2 + x[0] / 2, 4 * (squares(x) - 1) * x + 0.5
+
+    result = qnopt.minimize(loss, [-1.1], jac=True, constraints=LinearConstraint([1], 0.5))
+    assert result.success and result.x == pytest.approx(0.9304, abs=1e-4)
+
+
 def test_a_far_start_does_not_excuse_a_violation():
     rows = LinearConstraint(np.ones((2, 2)), [1, 1.001], [1, 1.001])
     result = qnopt.minimize(squares, [1e9, -1e9], jac=lambda x: 2 * x, constraints=rows)
