@@ -24,6 +24,7 @@ start = {
 }
 x = np.linspace(0, 3, 100)
 y = np.exp(-x) * np.cos(4 * x)
-result = qnopt.autograd.minimize(loss, start, args=(x, y), options={"maxiter": 1000})
+with np.errstate(over="ignore"):  # autograd's slope of tanh is 1/cosh², which may be 1/∞.
+    result = qnopt.autograd.minimize(loss, start, args=(x, y), options={"maxiter": 1000})
 print(result.message)
 print(f"largest error {np.abs(predict(result.x, x) - y).max():.1e}")

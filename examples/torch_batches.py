@@ -48,7 +48,7 @@ def adam(net, noise, size, lr):
 
 
 RUNS = [
-    (0.0, adam, {"size": 64, "lr": 0.01}),
+    (0.0, adam, {"size": 64, "lr": 0.003}),
     (0.0, quasi_newton, {"size": 1024, "growth": 1}),
     (0.0, quasi_newton, {"size": 1024, "growth": 1.1}),
     (0.1, adam, {"size": 256, "lr": 0.01}),

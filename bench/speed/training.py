@@ -19,7 +19,7 @@ OPTIMISTIX = {False: "ssbroyden-optimistix, defaults", True: "ssbroyden-optimist
 
 def measure_torch(quick: bool) -> Iterator[Row]:
     for task in races.tasks(quick):
-        theirs = races.run_torch(task, torch.optim.LBFGS, 100 if quick else 4000)
+        theirs = races.run_torch(task, torch.optim.LBFGS, 100 if quick else 3000)
         yield from _torch_race(task, theirs, quick)
 
 
