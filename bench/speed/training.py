@@ -39,7 +39,7 @@ def _torch_race(task: Task, theirs: Trace, quick: bool) -> Iterator[Row]:
     work = f"PyTorch, {task.name}: time to a loss of {loss:.1e}"
     yield Row(work, LBFGS, ours.time_to_loss(loss), theirs.seconds[-1], "s", None if quick else 5)
     errors = (task.error(trace.point_at(theirs.duration)) for trace in (ours, theirs))
-    work = f"PyTorch, {task.name}: relative error after {theirs.duration:.2g} s"
+    work = f"PyTorch, {task.name}: relative error after {theirs.duration:.3g} s"
     yield Row(work, LBFGS, next(errors), next(errors), "", None if quick else 100)
 
 
