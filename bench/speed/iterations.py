@@ -84,7 +84,8 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS el
 
 def _peak_bytes(n: int) -> float:
     """Of a whole process that runs past its first fold, when both forms of H are in memory."""
-    return json.loads(subprocess.check_output([sys.executable, "-c", _PEAK, str(n), _DENSE]))
+    method = "ssbroyden"  # The default's restarts would put off the fold.
+    return json.loads(subprocess.check_output([sys.executable, "-c", _PEAK, str(n), method]))
 
 
 def measure_dense(quick: bool) -> Iterator[Row]:
