@@ -48,6 +48,8 @@ def hand_over(
                 "Leave the option out, or choose one of qnopt's methods."
             )
     result = scipy_minimize(fun, x0, args, method, *rest, options=options)
+    if isinstance(method, str) and "method" in result:  # trust-constr names its variant there.
+        result["variant"] = result.pop("method")
     if isinstance(result, dict):  # A callable may return anything.
         result.setdefault("method", f"scipy-{name}")
     return result

@@ -17,6 +17,7 @@ START = [-1.2, 1.0]
         ("Nelder-Mead", {"options": {"adaptive": True}, "tol": 1e-3}),
         ("POWELL", {"bounds": [(-2, 1.5)] * 2}),
         ("TNC", {"jac": rosen_der, "options": {"maxfun": 9}}),
+        ("trust-constr", {"jac": rosen_der, "options": {"maxiter": 9}}),
         ("trust-exact", {"jac": rosen_der, "hess": rosen_hess}),
         (
             "COBYLA",
