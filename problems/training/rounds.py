@@ -56,11 +56,9 @@ def first_round(problem: Problem, recipe: Recipe, x: Array) -> Round:
         weights = balance.weights(problem, x, is_trained=False)
     if recipe.redraw == 0:
         return Round(problem, 0, 0, 1.0, weights, own, own)
-    horizon = (
-        marching.FIRST_HORIZON
-        if recipe.march and recipe.balance and marching.applies(problem)
-        else 1.0
-    )
+    # The horizon moves only at a draw, so a fixed clock would hold it back.
+    may_march = recipe.march and recipe.balance and recipe.redraw is None
+    horizon = marching.FIRST_HORIZON if may_march and marching.applies(problem) else 1.0
     rng = drawing.stream(problem, 0)
     box = marching.box(problem, horizon)
     growth = _growth(problem, recipe, FIRST_POINTS, 0)

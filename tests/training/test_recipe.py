@@ -250,6 +250,7 @@ def test_only_initial_value_problems_march(heat):
     horizons = problems.train(heat).history["horizon"]
     assert horizons[0] == marching.FIRST_HORIZON and horizons[-1] == 1
     assert (np.diff(horizons) >= 0).all()
+    assert problems.train(heat, iterations=0, redraw=200).history["horizon"][0] == 1
     for later in Data(x=0.5, t=0.9, u=0.4), Dirichlet("t", side="upper", u=0):
         equation = replace(heat.equation, conditions=[*heat.equation.conditions, later])
         assert problems.train(problems.get(equation), iterations=0).history["horizon"][0] == 1
