@@ -15,7 +15,7 @@ HEADLINE: Settings = {
     "initial_points": 600,
     "boundary_points": 600,
 }
-OUR_HEADLINE: Settings = {"iterations": 3600}
+OUR_HEADLINE: Settings = {"iterations": 7200}
 
 # The paper gives no counts of steps, so those are our choice.
 RECIPE: Settings = {
