@@ -197,7 +197,7 @@ def test_l_bfgs_works_on_a_large_float32_models_own_gradients(storage, scale, tr
     x = nn.Parameter(torch.zeros(LONG + 1))
     optimizer = QuasiNewton([x], method="l-bfgs", history_size=3, storage=storage)
     for _ in range(3):
-        train(optimizer, lambda: scale * (weights * (x - target) ** 2).sum(), steps=1)
+        train(optimizer, lambda: scale * (weights * (x - target) ** 2).sum(), steps=5)
         optimizer.load_state_dict(optimizer.state_dict())
     saved = optimizer.state_dict()["state"][0]["qnopt"][1]["state"]
     assert (saved["g"].dtype, saved["x"].dtype) == (torch.float32, torch.float64)
