@@ -1,9 +1,11 @@
 """A new process that imports a library and solves one problem, as a user's first script does."""
 
+import compileall
 import subprocess
 import sys
 from collections.abc import Iterator
 
+import qnopt
 from bench.speed.rows import Row, best_times
 
 # Smooth, convex and well conditioned, so that most of the time goes on starting up.
@@ -29,7 +31,8 @@ def _run(program: str) -> bytes:
 
 
 def measure(quick: bool) -> Iterator[Row]:
-    for n in [150] if quick else [5, 150, 3000, 30_000]:
+    compileall.compile_dir(qnopt.__path__[0], quiet=2)  # As pip has done for SciPy.
+    for n in [150] if quick else [5, 150, 2000, 3000, 30_000]:
         # SciPy's own default, BFGS, is far slower at these sizes.
         programs = [
             _PROGRAM.format(module=module, n=n, method=method)

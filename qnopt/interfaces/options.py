@@ -56,7 +56,7 @@ class Options:
 _NAMES = [field.name for field in fields(Options)]
 _LEAST = {
     **dict.fromkeys(["gtol", "ftol", "xrtol", "maxiter", "maxtime", "u_guard"], 0),
-    **dict.fromkeys(["c1", "c2", "norm"], -inf),
+    **dict.fromkeys(["c1", "c2", "norm", "iprint"], -inf),
     "maxfun": 1,
     "checkpoint_interval": 0,
     "x_precision": 0,
