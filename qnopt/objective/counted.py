@@ -67,6 +67,7 @@ class Objective:
 
     def _evaluate(self, x: Vector) -> Point:
         self.budget.spend()
-        self.budget.njev += 1
         f, g = self._function(x)
+        if -inf < f < inf:  # Or else no gradient is asked for.
+            self.budget.njev += 1
         return Point(x, f, g, norm(g))

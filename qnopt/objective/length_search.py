@@ -8,6 +8,8 @@ from qnopt.objective.scales import LEAST_RESPONSE, Band
 _FIRST_GROWTH = 32.0
 # The foot of a wall can be far narrower than the plateau before it, so bisection goes on this far.
 _NARROWEST_BRACKET = 1.001
+# Close to where a function overflows its digits are lost, so that edge is not looked for closely.
+_NARROWEST_AT_OVERFLOW = 10
 _MOST_TRIALS = 40
 # A first difference this far above the band needs no curvature to be understood.
 _STEEP = 1e3
@@ -26,8 +28,13 @@ class LengthSearch:
         self._band, self._shortest, self.size, self._longest = band, shortest, size, longest
         self.length = max(min(length, size), shortest)
         self.found = False
-        self._too_short, self._too_long = 0.0, inf
+        self._too_short, self._too_long, self._narrowest = 0.0, inf, _NARROWEST_BRACKET
         self._growth, self._trials = _FIRST_GROWTH, 0
+
+    def limit(self, factor: float) -> None:
+        """Try nothing beyond this multiple of the present length."""
+        if factor * self.length < self._longest:
+            self._longest, self._growth = factor * self.length, max(self._growth, sqrt(factor))
 
     def update(self, first_difference: float, second_difference: float) -> bool:
         band, length, response = self._band, self.length, abs(second_difference)
@@ -37,12 +44,13 @@ class LengthSearch:
         else:  # Or it is NaN, outside the function's domain.
             self.found = length <= self._shortest and response < inf
             self._too_long = length
+            self._narrowest = _NARROWEST_BRACKET if response < inf else _NARROWEST_AT_OVERFLOW
         self._trials += 1
         if (
             self.found
             or self._trials == _MOST_TRIALS
             or self._too_short >= self._longest
-            or self._too_long <= max(self._shortest, _NARROWEST_BRACKET * self._too_short)
+            or self._too_long <= max(self._shortest, self._narrowest * self._too_short)
         ):
             return True
         self.length = max(self._next_length(response), self._shortest)
@@ -62,5 +70,5 @@ class LengthSearch:
         grown = quadratic or length * growth
         if length < self.size <= grown:
             self._growth = _FIRST_GROWTH
-            return self.size
+            grown = self.size
         return min(grown, self._longest)

@@ -1,7 +1,7 @@
 """The function around one point, seen through probes whose lengths suit its noise."""
 
 from functools import lru_cache
-from math import inf, isfinite
+from math import inf, isfinite, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Band, Scales, ass
 
 NEGLIGIBLE = 1e-14  # A decrease, as a share of the loss scale. It is about the rounding of a sum.
 LEAST_ROUNDINGS = 30  # A probe spans this many roundings of x, so that it keeps its direction.
+MOST_CONDITION = 1e14  # A curvature that is smaller beside its parts' is their rounding.
 FARTHEST = 1e40  # In sizes. A function that is still flat there ignores the direction.
 
 
@@ -68,7 +69,8 @@ class Neighbourhood:
         """The point at x + step. Below `ceiling` it has its gradient, even where that is costly."""
         point = self.objective(self.inside(step), ceiling)
         self.left_domain |= not isfinite(point.f)
-        if point.f < self.lowest.f:
+        # Nearby, −∞ is a pole. Far out, it may be the logarithm of an underflow.
+        if point.f < self.lowest.f and (point.f > -inf or (np.abs(step) < self.sizes).all()):
             self.lowest = point
             if point.f < self.goal:
                 raise GoalReached
@@ -87,10 +89,12 @@ class Neighbourhood:
 
     def probe(self, direction: Vector) -> Probe | None:
         """Slope and curvature from values alone, or None where no length shows them."""
-        search, step = self.length_search(direction, self.band), None
+        search, step, room = self.length_search(direction, self.band), None, inf
         while True:
             previous, (probe, second_difference) = step, self._parabola(search.length * direction)
             step = probe.step
+            if room == inf and abs(second_difference) < self.band.least and len(step) > 1:
+                search.limit(room := self._room_to_grow(step))
             if search.update(probe.slope, second_difference):
                 return probe if search.found else None
             if previous is not None and np.array_equal(step, previous):  # The box ends here.
@@ -106,6 +110,15 @@ class Neighbourhood:
                 step = -step
             if search.update(0.0, self.change(step)) or search.length > search.size:
                 return step
+
+    def _room_to_grow(self, step: Vector) -> float:
+        """By what factor a step that f ignores may grow, before its parts' rounding shows in f.
+
+        On a plateau f ignores the parts too. Where variables are redundant, the parts cancel.
+        """
+        shares = random_vector(len(step), 0).argsort() / (len(step) - 1)
+        parts = abs(self.change(shares * step))
+        return sqrt(MOST_CONDITION * self.band.least / parts) if parts > self.band.least else inf
 
     def _parabola(self, step: Vector) -> tuple[Probe, float]:
         """Through a point on each side, or through two on the side that has room and is finite."""

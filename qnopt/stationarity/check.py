@@ -6,6 +6,7 @@ and curvatures from values on both sides.
 """
 
 from contextlib import suppress
+from functools import partial
 from math import inf, sqrt
 from typing import NamedTuple
 
@@ -13,8 +14,8 @@ import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import EPS, Matrix, Vector
-from qnopt.linalg.vectors import dot, norm
-from qnopt.objective.neighbourhood import GoalReached, Neighbourhood, Probe, random_vector
+from qnopt.linalg.vectors import norm
+from qnopt.objective.neighbourhood import GoalReached, Neighbourhood, random_vector
 from qnopt.objective.noise import ROUGHEST, measure_noise
 from qnopt.objective.point import Point
 from qnopt.objective.scales import MOST_DENSE, NEWTON_REGION
@@ -23,6 +24,7 @@ from qnopt.stationarity.bundle import shows_minimum
 from qnopt.stationarity.descent import backtrack, extrapolate
 from qnopt.stationarity.lanczos import explore
 from qnopt.stationarity.model import Model, Prober
+from qnopt.stationarity.probes import Irregular, gain_off_bounds, gradient_probe
 from qnopt.stationarity.variables import classify
 
 # A gradient from an adaptive solver, or from the caller's own differences, is a little wrong. That
@@ -30,8 +32,9 @@ from qnopt.stationarity.variables import classify
 _INEXACT_GRADIENT = 1e-4
 # ...or, where the loss falls to zero, of the decrease made. Then x is right to 3e-5 of its path.
 _INEXACT_AT_ZERO = 1e-9
-_MOST_MISFIT = 0.1  # Between a probe's values and its gradients, as a share of its curvature.
-_QUICK_TRIALS = 3  # A quadratic needs two: the second has the right length.
+# In a curved valley of equal minima, each further pass would find this share of the loss scale.
+_TRIFLE = 1e-11
+_FAR = 100  # In sizes. From there on, a variable's own rounding may exceed the noise.
 
 
 class Finding(NamedTuple):
@@ -39,10 +42,6 @@ class Finding(NamedTuple):
 
     point: Point | None
     stop: Stop | None
-
-
-class _Irregular(Exception):
-    """The quick pass has met something that is not a convex quadratic."""
 
 
 class StationarityCheck:
@@ -55,11 +54,9 @@ class StationarityCheck:
         self.measured_noise = 0.0
 
     def run(self, search_failed: bool) -> Finding:
-        if not (self._objective.approximate or search_failed):
-            finding = self._check_smooth()
-            if finding:
-                return finding
-        return self._careful_pass(may_be_rough=search_failed)
+        is_smooth = not (self._objective.approximate or search_failed)
+        finding = self._check_smooth() if is_smooth else None
+        return self._near(finding or self._careful_pass(may_be_rough=search_failed))
 
     def measure_noise(self, may_be_rough: bool) -> None:
         _, inwards, lengths, metric = self._variables
@@ -68,12 +65,25 @@ class StationarityCheck:
         if direction.any():
             self.measured_noise = measure_noise(self._around, direction / sqrt(n), may_be_rough)
 
+    def _near(self, finding: Finding) -> Finding:
+        """Leave a variable where it was, unless going far gains more than its rounding could."""
+        around, point, (end, stop) = self._around, self._point, finding
+        if end is None or not (is_far := np.abs(end.x - point.x) > _FAR * around.sizes).any():
+            return finding
+        around.goal = -inf
+        near = around.at((end.x - point.x) * ~is_far, inf)
+        if min(near.f, point.f) - end.f > NEWTON_REGION * around.scales.loss_scale(point.f):
+            return finding
+        if near.finite and near.f < point.f - around.noise:
+            return Finding(near, stop)
+        return Finding(None, stop or self._stationary())
+
     def _check_smooth(self) -> Finding | None:
         """With no sign of roughness, a probe that falls far ends the check, as off a plateau."""
         around = self._around
         around.goal = self._point.f - ROUGHEST * abs(self._point.f) - around.band.most
         try:
-            with suppress(_Irregular):
+            with suppress(Irregular):
                 return self._quick_pass()
             return self._careful_pass(may_be_rough=False)
         except GoalReached:
@@ -82,12 +92,12 @@ class StationarityCheck:
             return finding if finding.point else None
 
     def _quick_pass(self) -> Finding:
-        is_whole = self._explore(self._gradient_probe)
-        if not self.model.unmodelled and not self.model.flat:
+        is_whole = self._explore(partial(gradient_probe, self._around))
+        if not self.model.unmodelled and (is_whole or not self.model.flat):
             finding = self._newton_step(is_whole)
             if finding:
                 return finding
-        raise _Irregular
+        raise Irregular
 
     def _careful_pass(self, may_be_rough: bool) -> Finding:
         self.model = Model(self._around, self._variables)
@@ -95,13 +105,17 @@ class StationarityCheck:
         around, model, tolerance = self._around, self.model, self._around.noise
         is_whole = self._explore(around.probe)
         has_kink = bool(model.probes) and diagnosis.crosses_kink(around, model.probes[0])
-        if self._objective.approximate and model.gain > tolerance and not has_kink:
+        if self._objective.approximate and model.gain > tolerance and not (has_kink or model.flat):
             finding = self._newton_step(is_whole)
             if finding and finding.stop:
                 return finding
         backtrack(around, model.newton_step, model.gain, tolerance)
+        end = None
         if around.lowest.f < self._point.f - tolerance:
-            return self._lower_point()
+            end, stop = self._lower_point()
+            trifle = _TRIFLE * around.scales.loss_scale(self._point.f)
+            if not (end and is_whole and max(self._point.f - end.f, model.gain) < trifle):
+                return Finding(end, stop)
         stop = diagnosis.noise_dominates(around, model.probes + model.unmodelled, model.flat > 0)
         if stop:
             return Finding(None, stop)
@@ -110,7 +124,7 @@ class StationarityCheck:
             stop = diagnosis.stalled(around)
         if stop and stop.reason == Reason.STALLED:
             return self._at_kink(stop)
-        return Finding(None, stop or self._stationary())
+        return Finding(None, stop) if stop else Finding(end, self._stationary())
 
     def _at_kink(self, stalled: Stop) -> Finding:
         """Differences across a kink are no gradients, and a bundle grows with the variables."""
@@ -127,26 +141,9 @@ class StationarityCheck:
         """Measure the model. Return whether it accounts for all the decrease that is left."""
         metric, tolerance = self._variables.metric, self._around.noise
         is_whole = explore(self.model, prober, self._around, metric, tolerance)
-        return (self._around.box is None or self._gain_off_bounds() <= tolerance) and is_whole
-
-    def _gain_off_bounds(self) -> float:
-        """Probe the variables that rest on a bound with little force: together, then singly."""
-        around, (_, inwards, lengths, _) = self._around, self._variables
-        resting, total = np.flatnonzero(inwards), 0.0
-        groups = [resting] if len(resting) > 1 else []
-        if len(resting) == 1 or len(lengths) <= MOST_DENSE:
-            groups += list(resting[:, None])
-        for group in groups:
-            direction = np.zeros(len(lengths))
-            direction[group] = inwards[group] * lengths[group]
-            probe, _ = self.model.conjugate_probe(direction, around.probe)
-            if probe and probe.curvature > 0:
-                multiple = -probe.slope / probe.curvature
-                if multiple > 0 or around.contains(multiple * probe.step):
-                    gain = -multiple * probe.slope / 2
-                    backtrack(around, multiple * probe.step, gain, self._around.noise)
-                    total += gain
-        return total
+        if self._around.box is None:
+            return is_whole
+        return gain_off_bounds(self._around, self.model, self._variables) <= tolerance and is_whole
 
     def _newton_step(self, is_whole: bool) -> Finding | None:
         """Take the model's step, unless the function contradicts it. It may be the last one."""
@@ -199,22 +196,6 @@ class StationarityCheck:
         # A loss that only tends to zero, as on separable data, has then lost all its digits twice.
         has_vanished = 0 <= end.f <= EPS**2 * min(scales.decrease, 1.0)
         return Finding(end, self._stationary() if has_vanished else None)
-
-    def _gradient_probe(self, direction: Vector) -> Probe:
-        """Slope and curvature from the gradient at one point, confirmed by the value there."""
-        around, point = self._around, self._point
-        search = around.length_search(direction, around.band)
-        for _ in range(_QUICK_TRIALS):
-            step = search.length * direction
-            end = around.at(step if around.contains(step) else -step, inf)
-            step = end.x - point.x
-            slope, curvature = dot(point.g, step), dot(end.g - point.g, step)
-            if search.update(0.0, curvature):
-                misfit = end.f - point.f - slope - curvature / 2
-                if search.found and abs(misfit) <= _MOST_MISFIT * curvature:
-                    return Probe(step, slope, curvature, end)
-                break
-        raise _Irregular
 
     def _uphill(self) -> Vector:
         """The gradient's direction in the metric, or any direction if there is no gradient."""

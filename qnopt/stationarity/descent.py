@@ -6,6 +6,7 @@ import numpy as np
 
 from qnopt.linalg.arrays import Vector
 from qnopt.objective.neighbourhood import Neighbourhood
+from qnopt.objective.scales import NEWTON_REGION
 from qnopt.stationarity.monitor import FARTHEST
 
 _MOST_GROWTH = 1e10  # Enough to cross the range of floats in a few dozen trials.
@@ -24,7 +25,9 @@ def extrapolate(around: Neighbourhood, tolerance: float) -> bool:
         lowest = around.lowest
         if lowest.f == -inf or np.abs(lowest.x).max() > farthest:
             return False
-        around.at(growth * (lowest.x - around.point.x))
+        has_fallen = around.point.f - lowest.f > NEWTON_REGION * around.scales.decrease
+        if around.at(growth * (lowest.x - around.point.x)).f == -inf and has_fallen:
+            return False
         if around.lowest.f < lowest.f - tolerance:
             growth = min(2 * growth, _MOST_GROWTH)
         else:

@@ -67,9 +67,9 @@ def blocked(around: Neighbourhood, uphill: Vector) -> Stop | None:
     if not around.contains(4 * step):
         return None
     near, far = around.change(step), around.change(4 * step)
-    if not near > around.band.least / 2:  # No length gives a small rise: there is none, or a jump.
+    if near <= around.band.least / 2:  # No length gives a small rise: there is none, or a jump.
         return stalled(around) if around.band.most < far < inf else None
-    if not far < _SMOOTH_RISE * near:
+    if isfinite(near) and not far < _SMOOTH_RISE * near:
         return None
     if not isfinite(around.change(-step)):
         message = f"The function is not finite just downhill of here: {describe(around)}."
@@ -82,7 +82,7 @@ def crosses_kink(around: Neighbourhood, probe: Probe) -> bool:
     rise = max(around.band.most, NEWTON_REGION * around.scales.loss_scale(around.point.f))
     t = sqrt(rise / probe.curvature)
     step = t * probe.step
-    if t < _SHORTEST_MULTIPLE or _is_zero(around):
+    if t < _SHORTEST_MULTIPLE or _is_zero(around) or (np.abs(step) > around.sizes).any():
         return False
     if not (around.contains(step) and around.contains(-step)):
         return False

@@ -47,7 +47,8 @@ def explore(
         is_left = remaining > max(tolerance, _FORCING * model.gain)
         if is_routine and k >= _ROUTINE_DIRECTIONS and model.gain <= tolerance:
             return True
-        if (is_left and model.uses_gradients) or (k == 0 and downhill.any()):
+        is_downhill = (is_left and model.uses_gradients) or (k == 0 and downhill.any())
+        if is_downhill:
             candidate = -downhill
         elif not model.uses_gradients or model.flat or not around.scales.decrease:
             candidate = _off(random_vector(metric.size, k), basis[:k])
@@ -65,6 +66,8 @@ def explore(
                 residuals -= residuals.dot(direction)[:, None] * model.products[-1]
         elif model.unmodelled and around.lowest.f < around.point.f - tolerance:
             return False
+        elif model.is_null and not is_downhill:  # It had a part along every direction that is left.
+            return True
     return model.count == metric.size
 
 

@@ -46,6 +46,7 @@ class Model:
         self._from_probes = np.zeros((capacity, capacity))  # Each direction as their combination.
         self.probes: list[Probe] = []
         self.unmodelled: list[Probe] = []  # Concave, or straight.
+        self.is_null = False  # The function ignores the latest direction, however far it goes.
         self.flat = 0  # Directions along which nothing could be measured.
 
     @property
@@ -110,6 +111,7 @@ class Model:
             direction = direction - self.products.dot(direction).dot(self.directions)
         for _ in range(_MOST_REPEATS):
             probe = prober(direction) if direction.any() else None
+            self.is_null = probe is None
             if probe is None or probe.curvature < self._around.band.least or not self.count:
                 return probe, overlaps
             overlaps = self._overlaps(probe)

@@ -183,3 +183,38 @@ def test_gradients_show_a_minimum_at_a_kink(seed, bounds):
 def test_differences_cannot_and_say_so(seed):
     result = solve(AbsoluteDeviations(seed), np.ones(3), exact=False)
     assert (result.reason, result.status) == ("stalled", 2) and "kink" in result.message
+
+
+def softmax_fit(seed, shared):
+    """Three classes with a weight each, of which only the differences matter.
+
+    A `shared` feature is the same for every class, so its weight cancels inside the loss.
+    """
+    rng = np.random.default_rng(seed)
+    features = rng.normal(size=(50, 1, 1)) * np.eye(3)
+    if shared:
+        features = np.dstack([features[..., 1:], np.tile(rng.normal(size=(50, 1)), 3)])
+    chosen = features[np.arange(50), rng.integers(3, size=50)].sum(axis=0)
+
+    def function(w):
+        weights = np.exp(features @ w)
+        totals = weights.sum(axis=1)
+        expected = np.einsum("ij,ijk->k", weights / totals[:, None], features)
+        return np.log(totals).sum() - chosen @ w, expected - chosen
+
+    return function
+
+
+@with_and_without_gradient
+@pytest.mark.parametrize("shared", [False, True])
+@pytest.mark.parametrize("seed", range(5))
+def test_redundant_variables_stay_near_their_start(exact, shared, seed):
+    function = softmax_fit(seed, shared)
+    result = solve(function, np.zeros(3), exact)
+    assert result.reason == "stationary" and np.abs(result.x).max() < 200
+    assert result.fun == pytest.approx(optimize.minimize(function, np.zeros(3), jac=True).fun)
+
+
+def test_a_function_that_turns_to_nan_is_no_success():
+    values = iter([2.0, 1.0])
+    assert qnopt.minimize(lambda x: next(values, np.nan), [1.0], jac=np.sign).reason == "not-finite"
