@@ -37,7 +37,9 @@ SECTIONS = {
     "lbfgs-huge": Section("L-BFGS on ten million variables", "iterations", "measure_lbfgs_huge"),
     "constraints": Section("General constraints", "constraints"),
     "losses": Section("PDE losses", "losses", environment=_KEEP_FREED_MEMORY),
-    "adapters": Section("The cost of the PyTorch and JAX adapters", "adapters"),
+    "adapters": Section(
+        "The cost of the PyTorch and JAX adapters", "adapters", environment=_KEEP_FREED_MEMORY
+    ),
     "torch-lbfgs": Section("L-BFGS through PyTorch", "torch_lbfgs"),
     "torch-training": Section("Training in PyTorch", "training", "measure_torch"),
     "jax-training": Section("Training in JAX", "training", "measure_jax"),

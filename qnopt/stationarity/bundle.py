@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from qnopt.linalg.arrays import Matrix, Vector
-from qnopt.linalg.vectors import norm
+from qnopt.linalg.vectors import dot, norm
 from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.point import Point
 
@@ -55,7 +55,7 @@ def shows_minimum(around: Neighbourhood) -> bool:
 
 
 def _error(plane: Point, at: Point) -> float:
-    return abs(at.f - plane.f - plane.g @ (at.x - plane.x))
+    return abs(at.f - plane.f - dot(plane.g, at.x - plane.x))
 
 
 def _normals(around: Neighbourhood, reach: Vector) -> Matrix:

@@ -117,14 +117,16 @@ class StationarityCheck:
             if not (end and is_whole and max(self._point.f - end.f, model.gain) < trifle):
                 return Finding(end, stop)
         stop = diagnosis.noise_dominates(around, model.probes + model.unmodelled, model.flat > 0)
-        if stop:
-            return Finding(None, stop)
-        stop = diagnosis.blocked(around, self._uphill())
-        if has_kink and not stop:
-            stop = diagnosis.stalled(around)
-        if stop and stop.reason == Reason.STALLED:
-            return self._at_kink(stop)
-        return Finding(None, stop) if stop else Finding(end, self._stationary())
+        blocked = None if stop else diagnosis.blocked(around, self._uphill())
+        if has_kink and not (stop or blocked):
+            blocked = diagnosis.stalled(around)
+        if not (stop or blocked):
+            return Finding(end, self._stationary())
+        if end:  # The slope that is left may be what looks like a kink.
+            return Finding(end, None)
+        if blocked and blocked.reason == Reason.STALLED:
+            return self._at_kink(blocked)
+        return Finding(None, stop or blocked)
 
     def _at_kink(self, stalled: Stop) -> Finding:
         """Differences across a kink are no gradients, and a bundle grows with the variables."""

@@ -25,6 +25,9 @@ def extrapolate(around: Neighbourhood, tolerance: float) -> bool:
         lowest = around.lowest
         if lowest.f == -inf or np.abs(lowest.x).max() > farthest:
             return False
+        room = 1 / np.abs((lowest.x - around.point.x) / around.sizes).max()
+        if 1 < room < growth:  # Slow down at the variables' sizes, so as to end in a near valley.
+            growth = 2.0
         has_fallen = around.point.f - lowest.f > NEWTON_REGION * around.scales.decrease
         if around.at(growth * (lowest.x - around.point.x)).f == -inf and has_fallen:
             return False
