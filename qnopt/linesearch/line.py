@@ -28,6 +28,7 @@ class Line:
     ) -> None:
         self._objective, self._box = objective, box
         self.direction, self.noise = direction, noise
+        self.x_norm, self.length = norm(point.x), norm(direction)
         self.start = Trial(0.0, 0.0, dot(point.g, direction), point)
         self.left_domain = self.fell_to_infinity = False
         self.slope_error = objective.slope_error(point, direction)
@@ -68,7 +69,7 @@ class Line:
 
     def can_leap(self, step: float) -> bool:
         """Whether a far longer step is safe. One that dwarfs x may land on a distant plateau."""
-        return self._box is not None or step * norm(self.direction) < norm(self.start.point.x) / 2
+        return self._box is not None or step * self.length < self.x_norm / 2
 
     def separates(self, a: float, b: float) -> bool:
         """Whether there is another point between two steps."""

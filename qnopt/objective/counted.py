@@ -11,6 +11,8 @@ from qnopt.objective.scales import Scales
 
 CACHED_POINTS = 64  # More than a line search tries.
 MOST_CACHED_VARIABLES = 4096  # With more, two trials do not round to the same point.
+_SHORT_BY = 1e-5, 3e-5  # Of a step. No smooth function changes much over so little of it.
+_MOST_SCATTER = 0.03  # Two errors of the decrease's own size stay below this once in 2,000 times.
 
 
 class Objective:
@@ -60,6 +62,14 @@ class Objective:
     def slope_error(self, point: Point, direction: Vector) -> float:
         """How wrong the gradient's account of a step may be."""
         return 0.0
+
+    def confirms(self, start: Vector, end: Point, decrease: float) -> bool:
+        """Whether a decrease is real. Points just short of `end` would not share an error.
+
+        Far from where it was meant to be used, a formula may lose all its digits.
+        """
+        beside = (self.value(end.x - share * (end.x - start)) for share in _SHORT_BY)
+        return all(abs(f - end.f) <= _MOST_SCATTER * decrease for f in beside)
 
     def repeats(self, point: Point) -> bool:
         """Whether a second evaluation gives the same value."""

@@ -12,7 +12,7 @@ from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.length_search import LengthSearch
 from qnopt.objective.point import Point
-from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Band, Scales, assumed_noise
+from qnopt.objective.scales import NEAR, UNDERFLOW, ZERO_RESOLUTION, Band, Scales, assumed_noise
 
 NEGLIGIBLE = 1e-14  # A decrease, as a share of the loss scale. It is about the rounding of a sum.
 LEAST_ROUNDINGS = 30  # A probe spans this many roundings of x, so that it keeps its direction.
@@ -69,12 +69,20 @@ class Neighbourhood:
         """The point at x + step. Below `ceiling` it has its gradient, even where that is costly."""
         point = self.objective(self.inside(step), ceiling)
         self.left_domain |= not isfinite(point.f)
-        # Nearby, −∞ is a pole. Far out, it may be the logarithm of an underflow.
-        if point.f < self.lowest.f and (point.f > -inf or (np.abs(step) < self.sizes).all()):
+        if point.f < self.lowest.f and self._is_credible(point):
             self.lowest = point
             if point.f < self.goal:
                 raise GoalReached
         return point
+
+    def _is_credible(self, point: Point) -> bool:
+        """Nearby, −∞ is a pole. Far out it may be the logarithm of an underflow."""
+        if (np.abs(point.x - self.point.x) < NEAR * self.sizes).all():
+            return True
+        decrease = self.lowest.f - point.f
+        return self.noise < decrease < inf and self.objective.confirms(
+            self.point.x, point, decrease
+        )
 
     def change(self, step: Vector) -> float:
         return self.at(step).f - self.point.f

@@ -10,8 +10,7 @@ import numpy as np
 from qnopt.driver.budget import BudgetSpent
 from qnopt.driver.stopping import Reason, Stop, Tolerances
 from qnopt.linalg.arrays import Vector
-from qnopt.linalg.vectors import norm
-from qnopt.linesearch.line import Line
+from qnopt.linesearch.line import Line, Trial
 from qnopt.linesearch.searches import Search
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
@@ -102,10 +101,17 @@ class QuasiNewtonSolver:
             return unbounded(state.point)
         if self._has_little_to_gain(line):
             return self._check_stationarity(line, search_failed=False)
-        trial = self.settings.search(line, self._first_trial(line))
+        trial = self._search(line)
         if trial is None:
             return self._check_stationarity(line, search_failed=True)
         return self._commit(self._transitions.advanced(state, line, trial, is_newton))
+
+    def _search(self, line: Line) -> Trial | None:
+        state, trial = self.state, self.settings.search(line, self._first_trial(line))
+        last_decrease = state.last_step.decrease
+        if not (trial and self._monitor.is_late_leap(line, trial, state.scales, last_decrease)):
+            return trial
+        return trial if self.objective.confirms(state.point.x, trial.point, -trial.change) else None
 
     def _has_little_to_gain(self, line: Line) -> bool:
         state, monitor = self.state, self._monitor
@@ -167,7 +173,7 @@ class QuasiNewtonSolver:
         if state.is_initial and decrease == inf:
             length = sqrt(-line.start.slope)  # Of the direction, in the first matrix's units.
             if not 1e-30 < length < 1e30:  # That matrix may hold the size of f, and no units.
-                length = norm(line.direction)
+                length = line.length
             return 1.01 * longest / length
         expected = 2.02 * decrease / -line.start.slope  # Nocedal and Wright, equation 3.60.
         return expected if state.is_initial else min(expected, longest)

@@ -32,7 +32,8 @@ from qnopt.stationarity.variables import classify
 _INEXACT_GRADIENT = 1e-4
 # ...or, where the loss falls to zero, of the decrease made. Then x is right to 3e-5 of its path.
 _INEXACT_AT_ZERO = 1e-9
-# In a curved valley of equal minima, each further pass would find this share of the loss scale.
+# A decrease that ends the run, as a share of the loss scale. In a curved valley of equal minima,
+# each further pass would find as much again. Towards an asymptote, each would follow the noise.
 _TRIFLE = 1e-11
 _FAR = 100  # In sizes. From there on, a variable's own rounding may exceed the noise.
 
@@ -113,7 +114,8 @@ class StationarityCheck:
         end = None
         if around.lowest.f < self._point.f - tolerance:
             end, stop = self._lower_point()
-            trifle = _TRIFLE * around.scales.loss_scale(self._point.f)
+            scale = around.scales.loss_scale(self._point.f)
+            trifle = max(_TRIFLE * scale, min(around.band.target, NEWTON_REGION * scale))
             if not (end and is_whole and max(self._point.f - end.f, model.gain) < trifle):
                 return Finding(end, stop)
         stop = diagnosis.noise_dominates(around, model.probes + model.unmodelled, model.flat > 0)
@@ -122,8 +124,8 @@ class StationarityCheck:
             blocked = diagnosis.stalled(around)
         if not (stop or blocked):
             return Finding(end, self._stationary())
-        if end:  # The slope that is left may be what looks like a kink.
-            return Finding(end, None)
+        if not stop and around.lowest.f < self._point.f - tolerance:
+            return Finding(end, None) if end else self._lower_point()  # It may be only a slope.
         if blocked and blocked.reason == Reason.STALLED:
             return self._at_kink(blocked)
         return Finding(None, stop or blocked)

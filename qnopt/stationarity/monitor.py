@@ -10,7 +10,7 @@ from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import norm
 from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.counted import Objective
-from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Scales
+from qnopt.objective.scales import NEAR, UNDERFLOW, ZERO_RESOLUTION, Scales
 
 FARTHEST = 1e100  # Beyond this multiple of the start, squares of x approach overflow.
 # Trials spent while neither the loss nor the gain that H predicts fell. Inside the noise of f,
@@ -41,15 +41,19 @@ class Monitor:
 
     def diverges(self, line: Line) -> bool:
         point = line.start.point
-        return norm(point.x) > FARTHEST * max(1.0, self._origin_norm) or point.f < -1 / UNDERFLOW
+        return line.x_norm > FARTHEST * max(1.0, self._origin_norm) or point.f < -1 / UNDERFLOW
+
+    def is_late_leap(self, line: Line, trial: Trial, scales: Scales, last_decrease: float) -> bool:
+        """Whether a run that had all but settled moves far, as it does towards an asymptote."""
+        if not last_decrease < _NOTABLE * scales.loss_scale(line.start.point.f):
+            return False
+        return trial.step * line.length > NEAR * max(line.x_norm, self._origin_norm)
 
     def has_settled(self, line: Line, scales: Scales, share: float, recoveries: int) -> bool:
         """Whether the gain that H predicts is a negligible share of the loss scale."""
         point, gain = line.start.point, -line.start.slope
-        if (
-            gain < EPS ** (2 + recoveries) * scales.decrease
-        ):  # A loss that heads for zero has all but arrived.
-            return True
+        if gain < EPS ** (2 + recoveries) * scales.decrease:
+            return True  # A loss that heads for zero has all but arrived.
         # Each time that the check has found more, H's own estimate is trusted less.
         if gain > share * 0.1**recoveries * scales.loss_scale(point.f):
             return False
@@ -61,8 +65,8 @@ class Monitor:
         objective, point, gain = self._objective, line.start.point, -line.start.slope
         if stagnation.trials >= self._patience or gain <= line.slope_error:
             return True
-        precision, step = objective.precision, norm(line.direction)
-        if step > sqrt(precision) * max(norm(point.x), self._origin_norm):
+        precision, step = objective.precision, line.length
+        if step > sqrt(precision) * max(line.x_norm, self._origin_norm):
             return False
         resolution = _STEP_ROUNDINGS * precision * norm(gradient * point.x)  # They are independent.
         return gain <= resolution or step <= ZERO_RESOLUTION * self._origin_norm

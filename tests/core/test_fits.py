@@ -218,3 +218,21 @@ def test_redundant_variables_stay_near_their_start(exact, shared, seed):
 def test_a_function_that_turns_to_nan_is_no_success():
     values = iter([2.0, 1.0])
     assert qnopt.minimize(lambda x: next(values, np.nan), [1.0], jac=np.sign).reason == "not-finite"
+
+
+def test_an_asymptote_is_not_followed_until_the_formula_loses_its_digits():
+    """Counts with less spread than Poisson's send a negative binomial's shape to infinity."""
+    rng, excesses = np.random.default_rng(0), []
+    for _ in range(12):
+        counts = rng.binomial(20, 0.2, 150)
+
+        def loss(p, counts=counts):
+            shape, mean = np.exp(p)
+            ways = special.gammaln(counts + shape) - special.gammaln(shape)
+            odds = shape * np.log(shape / (shape + mean)) + counts * np.log(mean / (shape + mean))
+            return -np.sum(ways + odds)
+
+        poisson = counts.sum() * (1 - np.log(counts.mean()))
+        with np.errstate(all="ignore"):
+            excesses.append(qnopt.minimize(loss, [0, 0]).fun - poisson)
+    assert np.count_nonzero(np.abs(excesses) < 1e-2) >= 11  # An error can pass for a decrease.
