@@ -6,8 +6,10 @@ symmetric A that minimizes Σ wₖ²‖Asₖ − yₖ‖² + ‖A − A₀‖²,
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 from scipy.linalg.lapack import dpotrf, dsyev, dtrtri
 
 from qnopt.linalg.arrays import Matrix, Vector
@@ -18,6 +20,8 @@ _LEAST_ERROR = 1e-4  # Of a pair, so that no weight dwarfs the others.
 # Steps meet the stiff directions first, so those that they have not met are softer than A₀ says.
 # A₀ is scaled to fit the few that they have only just met: where they outweigh it this many times.
 _JUST_MET, _FEW = 3, 3
+# NumPy has another BLAS than SciPy's LAPACK, and two pools of threads would take turns spinning.
+_times = partial(dgemm, 1.0)
 
 
 def with_pairs(pairs: Pairs, new: Pairs) -> Pairs:
@@ -36,7 +40,7 @@ def fitted_inverse(pairs: Sequence[tuple[Vector, Vector]], guess: Matrix) -> Mat
         s, y = both[:, 0], both[:, 1]
         both /= np.sqrt((s * y).sum(axis=1))[:, None, None]
         # On one quadratic sⱼᵀyₖ = sₖᵀyⱼ, so a pair's asymmetry with later ones is its error.
-        products = s.dot(y.T)
+        products = _times(s, y.T)
         order = np.arange(len(s))
         errors = (np.abs(products - products.T) * (order > order[:, None])).max(axis=1)
         # A₀ is the diagonal matrix that matches the pairs in size.
@@ -45,11 +49,12 @@ def fitted_inverse(pairs: Sequence[tuple[Vector, Vector]], guess: Matrix) -> Mat
         diagonal = np.where((diagonal > 0) & (diagonal < np.inf), diagonal, 1 / guess.diagonal())
 
         both /= errors[:, None, None] + _LEAST_ERROR
-        s, y = s.dot(dtrtri(lower, lower=True)[0].T), y.dot(lower)
+        s, y = _times(s, dtrtri(lower, lower=True)[0].T), _times(y, lower)
         # The normal equations AG + GA = YᵀS + SᵀY + 2A₀, with G = SᵀS + I, in G's eigenvectors.
-        values, vectors, _ = dsyev(s.T.dot(s))
-        axes = lower.dot(vectors)
-        measured, prior = y.dot(vectors).T.dot(s.dot(vectors)), (axes.T * diagonal).dot(axes)
+        values, vectors, _ = dsyev(_times(s.T, s))
+        axes = _times(lower, vectors)
+        measured = _times(_times(y, vectors).T, _times(s, vectors))
+        prior = _times(axes.T * diagonal, axes)
         first = values.searchsorted(_JUST_MET)
         if first:
             ratios = (measured.diagonal() / prior.diagonal() + 1) / (values + 1)
@@ -57,6 +62,6 @@ def fitted_inverse(pairs: Sequence[tuple[Vector, Vector]], guess: Matrix) -> Mat
             prior *= few.prod() ** (1 / max(len(few), 1))
         right = measured + measured.T + 2 * prior
         root, failure = dpotrf(right / (values[:, None] + values + 2), lower=True)
-        factor = dtrtri(root, lower=True)[0].dot(axes.T)
-        inverse = factor.T.dot(factor)
+        factor = _times(dtrtri(root, lower=True)[0], axes.T)
+        inverse = _times(factor.T, factor)
     return guess if failure or not np.isfinite(inverse).all() else inverse

@@ -67,12 +67,16 @@ class StationarityCheck:
             self.measured_noise = measure_noise(self._around, direction / sqrt(n), may_be_rough)
 
     def _near(self, finding: Finding) -> Finding:
-        """Leave a variable where it was, unless going far gains more than its rounding could."""
+        """Put back variables that f ignores, or that went far to gain less than rounding can."""
         around, point, (end, stop) = self._around, self._point, finding
-        if end is None or not (is_far := np.abs(end.x - point.x) > _FAR * around.sizes).any():
+        if end is None:
+            return finding
+        step = end.x - point.x
+        is_idle = (np.abs(step) > _FAR * around.sizes) | ((point.g == 0) & (end.g == 0))
+        if not step[is_idle].any():
             return finding
         around.goal = -inf
-        near = around.at((end.x - point.x) * ~is_far, inf)
+        near = around.at(step * ~is_idle, inf)
         if min(near.f, point.f) - end.f > NEWTON_REGION * around.scales.loss_scale(point.f):
             return finding
         if near.finite and near.f < point.f - around.noise:

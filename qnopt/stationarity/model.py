@@ -96,7 +96,9 @@ class Model:
         self._directions[k] = (probe.step - overlaps.dot(self.directions)) * scale
         self._slopes[k] = (probe.slope - overlaps.dot(self._slopes[:k])) * scale
         if self.uses_gradients:
-            self._products[k] = (self._product(probe) - overlaps.dot(self.products)) * scale
+            product = self._product(probe)
+            self._products[k] = (product - overlaps.dot(self.products)) * scale
+            self._directions[k][(product == 0) & (self._around.point.g == 0)] = 0  # f ignores them.
         self._from_probes[k] = -scale * overlaps.dot(self._from_probes[:k])
         self._from_probes[k, k] = scale
         self._curvatures[k] = probe.curvature

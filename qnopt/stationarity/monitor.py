@@ -45,7 +45,9 @@ class Monitor:
 
     def is_late_leap(self, line: Line, trial: Trial, scales: Scales, last_decrease: float) -> bool:
         """Whether a run that had all but settled moves far, as it does towards an asymptote."""
-        if not last_decrease < _NOTABLE * scales.loss_scale(line.start.point.f):
+        if _NOTABLE * scales.loss_scale(line.start.point.f) <= last_decrease < inf:
+            return False
+        if not scales.decrease:  # The last decrease is unknown at the start, as after a recovery.
             return False
         return trial.step * line.length > NEAR * max(line.x_norm, self._origin_norm)
 

@@ -22,4 +22,5 @@ def test_the_tutorial_runs():
     names = run_examples("docs/tutorial.md")
     assert names["fit"].success and names["held"].success
     assert names["excess_area"](names["held"].x) == pytest.approx(0, abs=1e-3)
+    assert 0 < 2 * (names["held"].fun - names["fit"].fun) < 3.84
     assert names["closure"]().item() < 1e-8

@@ -220,19 +220,24 @@ def test_a_function_that_turns_to_nan_is_no_success():
     assert qnopt.minimize(lambda x: next(values, np.nan), [1.0], jac=np.sign).reason == "not-finite"
 
 
-def test_an_asymptote_is_not_followed_until_the_formula_loses_its_digits():
-    """Counts with less spread than Poisson's send a negative binomial's shape to infinity."""
-    rng, excesses = np.random.default_rng(0), []
-    for _ in range(12):
-        counts = rng.binomial(20, 0.2, 150)
+@with_and_without_gradient
+@pytest.mark.parametrize("start", np.linspace(0, 3, 8))
+def test_errors_far_along_an_asymptote_are_not_taken_for_a_descent(exact, start):
+    """The loss loses digits as it levels off, as a likelihood in a huge shape parameter does."""
 
-        def loss(p, counts=counts):
-            shape, mean = np.exp(p)
-            ways = special.gammaln(counts + shape) - special.gammaln(shape)
-            odds = shape * np.log(shape / (shape + mean)) + counts * np.log(mean / (shape + mean))
-            return -np.sum(ways + odds)
+    def function(x):
+        error = 1e-16 * np.exp(x[0]) * np.sin(1e9 * x[0])
+        return 5 + np.exp(-x[0]) + x[1] ** 2 + error, np.array([-np.exp(-x[0]), 2 * x[1]])
 
-        poisson = counts.sum() * (1 - np.log(counts.mean()))
-        with np.errstate(all="ignore"):
-            excesses.append(qnopt.minimize(loss, [0, 0]).fun - poisson)
-    assert np.count_nonzero(np.abs(excesses) < 1e-2) >= 11  # An error can pass for a decrease.
+    assert solve(function, [start, 1], exact).fun == pytest.approx(5, abs=1e-4)
+
+
+@pytest.mark.parametrize("start", [[0, 0, 5], [-1, 2, 5]])
+def test_a_variable_that_the_loss_ignores_is_not_moved(start):
+    def function(x):
+        miss = x[0] * x[1] - 4
+        gap = x[0] - x[1]
+        return miss**2 + gap**2, 2 * np.array([miss * x[1] + gap, miss * x[0] - gap, 0])
+
+    result = solve(function, start)
+    assert result.success and result.fun < 1e-20 and result.x[2] == 5
