@@ -34,18 +34,20 @@ def shaken(x0):
     return x0 + 0.05 * np.random.default_rng(0).normal(size=x0.size)
 
 
-def test_jax(problem):
+def test_jax(problem, request):
     jax = pytest.importorskip("jax")
     from jax.flatten_util import ravel_pytree
 
     from bench.native import jax_loss
 
-    with jax.enable_x64(True):
-        parameters, loss = jax_loss.build(problem)
-        x0, unravel = ravel_pytree(parameters)
-        np.testing.assert_array_equal(x0, problem.x0)
-        x = shaken(problem.x0)
-        assert_same(problem, x, *jax.jit(jax.value_and_grad(lambda x: loss(unravel(x))))(x))
+    before = jax.config.jax_enable_x64
+    request.addfinalizer(lambda: jax.config.update("jax_enable_x64", before))
+    jax.config.update("jax_enable_x64", True)
+    parameters, loss = jax_loss.build(problem)
+    x0, unravel = ravel_pytree(parameters)
+    np.testing.assert_array_equal(x0, problem.x0)
+    x = shaken(problem.x0)
+    assert_same(problem, x, *jax.jit(jax.value_and_grad(lambda x: loss(unravel(x))))(x))
 
 
 def test_torch(problem):
