@@ -56,8 +56,6 @@ def hand_over(
 
 
 def _takes(method: Any, option: str) -> bool:
-    from qnopt.interfaces.scipy_plugin import ScipyMethod  # That module imports this one.
-
-    if isinstance(method, ScipyMethod):
+    if getattr(method, "takes_qnopt_options", False):
         return True
     return callable(method) and option in parameter_names(method)

@@ -14,6 +14,8 @@ _ARGUMENTS = ("args", "jac", "hess", "hessp", "bounds", "constraints", "tol", "c
 
 
 class ScipyMethod:
+    takes_qnopt_options = True  # So `qnopt.minimize` lets them through to it.
+
     def __init__(self, name: str | Method | None, presets: dict[str, Any]) -> None:
         if str(name).lower() not in SQP_NAMES:
             choose_method(name, 1)
