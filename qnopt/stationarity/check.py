@@ -21,7 +21,7 @@ from qnopt.objective.point import Point
 from qnopt.objective.scales import MOST_DENSE, NEWTON_REGION
 from qnopt.stationarity import diagnosis
 from qnopt.stationarity.bundle import shows_minimum
-from qnopt.stationarity.descent import backtrack, extrapolate
+from qnopt.stationarity.descent import backtrack, extrapolate, falls_steadily
 from qnopt.stationarity.lanczos import explore
 from qnopt.stationarity.model import Model, Prober
 from qnopt.stationarity.probes import Irregular, gain_off_bounds, gradient_probe
@@ -78,6 +78,8 @@ class StationarityCheck:
         around.goal = -inf
         near = around.at(step * ~is_idle, inf)
         if min(near.f, point.f) - end.f > NEWTON_REGION * around.scales.loss_scale(point.f):
+            return finding
+        if falls_steadily(around, near, end):
             return finding
         if near.finite and near.f < point.f - around.noise:
             return Finding(near, stop)

@@ -6,9 +6,12 @@ import numpy as np
 
 from qnopt.linalg.arrays import Vector
 from qnopt.objective.neighbourhood import Neighbourhood
+from qnopt.objective.point import Point
 from qnopt.objective.scales import NEWTON_REGION
 from qnopt.stationarity.monitor import FARTHEST
 
+_SHARES = 0.11, 0.23, 0.37, 0.59  # Of a step. They are uneven, so that rounding shows no pattern.
+_SLACK = 0.1  # For the noise in a decrease that is only just measurable.
 _MOST_GROWTH = 1e10  # Enough to cross the range of floats in a few dozen trials.
 
 
@@ -36,3 +39,12 @@ def extrapolate(around: Neighbourhood, tolerance: float) -> bool:
         else:
             growth = min(sqrt(growth), growth / 2)
     return True
+
+
+def falls_steadily(around: Neighbourhood, start: Point, end: Point) -> bool:
+    """Whether f falls from one point to the other below the chord, as rounding does not."""
+    decrease, offset, step = start.f - end.f, start.x - around.point.x, end.x - start.x
+    if not decrease > around.band.least:
+        return False
+    shares = ((t, (start.f - around.at(offset + t * step).f) / decrease) for t in _SHARES)
+    return all(share > t * (1 - _SLACK) for t, share in shares)

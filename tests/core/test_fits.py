@@ -241,3 +241,15 @@ def test_a_variable_that_the_loss_ignores_is_not_moved(start):
 
     result = solve(function, start)
     assert result.success and result.fun < 1e-20 and result.x[2] == 5
+
+
+@with_and_without_gradient
+@pytest.mark.parametrize("unit", [1e4, 1e12, 1e30])
+def test_a_far_variable_is_solved_though_it_adds_little_to_the_loss(exact, unit):
+    def function(x):
+        miss = x / [1, unit] - 1
+        return 1e8 + [1e8, 1] @ miss**2, 2 * miss * [1e8, 1 / unit]
+
+    result = solve(function, [0, 0], exact)
+    assert result.success
+    assert_allclose(result.x, [1, unit], rtol=1e-2)
