@@ -68,6 +68,7 @@ def test_a_jacobian_too_large_to_hold_is_refused():
 
 @pytest.mark.filterwarnings("ignore::scipy.optimize.OptimizeWarning")
 def test_multipliers_are_listed_as_slsqp_lists_them():
+    pytest.importorskip("scipy", "1.16")  # SLSQP had no multipliers before.
     rows = np.eye(6)
     constraints = [
         LinearConstraint(rows[:2], [1, 2], [4, 2]),

@@ -68,25 +68,27 @@ def test_torch_counts():
 
 
 @pytest.mark.parametrize("name", ["optimistix-bfgs", "optimistix-lbfgs", "ssbroyden-optimistix"])
-def test_optimistix_takes_the_steps_it_takes_on_a_jax_function(name, monkeypatch):
+def test_optimistix_takes_the_steps_it_takes_on_a_jax_function(name, monkeypatch, request):
     monkeypatch.setenv("SSBROYDEN_ENABLE_X64", "0")  # Or importing it would affect other tests.
     optimistix = pytest.importorskip("optimistix")
     import jax
 
-    with jax.enable_x64():
-        if name.startswith("ssbroyden"):
-            sso = pytest.importorskip("ssbroyden_optimistix")
-            solver = sso.SSBroyden(0, 0, search=sso.Zoom(initial_guess_strategy="one"))
-        else:
-            solver = getattr(optimistix, name.removeprefix("optimistix-").upper())(0, 0)
-        direct = optimistix.minimise(
-            lambda x, _: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2,
-            solver,
-            jax.numpy.array([-1.2, 1]),
-            max_steps=25,
-            throw=False,
-        )
-        fields = run(name, "rosenbrock", budget=25)
+    before = jax.config.jax_enable_x64
+    request.addfinalizer(lambda: jax.config.update("jax_enable_x64", before))
+    jax.config.update("jax_enable_x64", True)
+    if name.startswith("ssbroyden"):
+        sso = pytest.importorskip("ssbroyden_optimistix")
+        solver = sso.SSBroyden(0, 0, search=sso.Zoom(initial_guess_strategy="one"))
+    else:
+        solver = getattr(optimistix, name.removeprefix("optimistix-").upper())(0, 0)
+    direct = optimistix.minimise(
+        lambda x, _: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2,
+        solver,
+        jax.numpy.array([-1.2, 1]),
+        max_steps=25,
+        throw=False,
+    )
+    fields = run(name, "rosenbrock", budget=25)
     assert counts(fields) == (25, int(direct.state.num_accepted_steps) - 1)
     assert fields["loss"] == pytest.approx(float(direct.state.f_info.f), rel=1e-6)
 

@@ -40,7 +40,7 @@ def _connected(address: str) -> Iterator[Client]:
         client = Client(address, set_as_default=False)
     except OSError as error:
         raise ConnectionError(f"No Dask scheduler answers at {address}: {error}") from error
-    log = logging.getLogger("distributed")
+    log = logging.getLogger("distributed.client")  # Dask gives it a level of its own.
     level = log.level
     try:
         yield client
