@@ -24,7 +24,7 @@ _MOST_CANCELLATION = 8
 MOST_DIRECTIONS = 60  # From values alone, these cost as much as 30 gradients.
 _FEWEST_DIRECTIONS, _MOST_ENTRIES = 3, 10**6  # Long vectors get more only as far as they fit.
 # A repetition shrinks what leaks in from stiff directions by the probes' accuracy, about 1e-3.
-_MOST_REPEATS = 8
+_MOST_REPEATS = 14  # Enough for the longest probe, of 1e40 sizes.
 
 
 class Model:
