@@ -85,7 +85,7 @@ def test_max_eval_is_hard_and_starves_nothing(max_eval, changing, parameter, tra
     assert near(x, 0, 1e-10)
 
 
-def test_a_tight_max_eval_still_finishes_the_audit(parameter, train, valley):
+def test_a_tight_max_eval_still_finishes_the_check(parameter, train, valley):
     x = parameter()
     optimizer = QuasiNewton([x], max_eval=2)
     train(optimizer, lambda: 1 + valley(x), steps=200)
