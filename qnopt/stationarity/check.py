@@ -124,13 +124,18 @@ class StationarityCheck:
             trifle = max(_TRIFLE * scale, min(around.band.target, NEWTON_REGION * scale))
             if not (end and is_whole and max(self._point.f - end.f, model.gain) < trifle):
                 return Finding(end, stop)
+        return self._verdict(end, has_kink)
+
+    def _verdict(self, end: Point | None, has_kink: bool) -> Finding:
+        """Nothing is lower, or only `end` by a trifle. That alone does not make a minimum."""
+        around, model = self._around, self.model
         stop = diagnosis.noise_dominates(around, model.probes + model.unmodelled, model.flat > 0)
         blocked = None if stop else diagnosis.blocked(around, self._uphill())
         if has_kink and not (stop or blocked):
             blocked = diagnosis.stalled(around)
         if not (stop or blocked):
             return Finding(end, self._stationary())
-        if not stop and around.lowest.f < self._point.f - tolerance:
+        if not stop and around.lowest.f < self._point.f - around.noise:
             return Finding(end, None) if end else self._lower_point()  # It may be only a slope.
         if blocked and blocked.reason == Reason.STALLED:
             return self._at_kink(blocked)
