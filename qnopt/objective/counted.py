@@ -38,16 +38,13 @@ class Objective:
         """Evaluate at x. Where f exceeds `ceiling`, a costly gradient may be left as NaN."""
         point = self.cache.get(x)
         if point is None:
-            point = self._evaluate(x)
-            if len(x) <= MOST_CACHED_VARIABLES:
-                self.cache.put(point)
+            self._remember(point := self._evaluate(x))
         return point
 
     def forget_all_but(self, point: Point) -> None:
         """Between iterations, so that a resumed run evaluates what the unbroken one does."""
         self.cache.clear()
-        if len(point.x) <= MOST_CACHED_VARIABLES:
-            self.cache.put(point)
+        self._remember(point)
 
     def value(self, x: Vector) -> float:
         return self(x, -inf).f
@@ -74,6 +71,10 @@ class Objective:
     def repeats(self, point: Point) -> bool:
         """Whether a second evaluation gives the same value."""
         return self._evaluate(point.x).f == point.f
+
+    def _remember(self, point: Point) -> None:
+        if len(point.x) <= MOST_CACHED_VARIABLES:
+            self.cache.put(point)
 
     def _evaluate(self, x: Vector) -> Point:
         self.budget.spend()

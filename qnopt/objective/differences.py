@@ -25,9 +25,8 @@ from qnopt.objective.scales import UNDERFLOW, Scales, assumed_noise
 SCHEMES = ("2-point", "3-point", "cs")
 # Lengths need only be right to a small factor, so their probes may change f by this share of it.
 _LONGEST_FIT = 1e-4
-_SHORTEST_FIT = (
-    1e-60  # Of the size. At x = 0, no rounding ends the shrinking of a probe into noise.
-)
+# At x = 0, no rounding stops a probe from shrinking into noise, so this share of the size does.
+_SHORTEST_FIT = 1e-60
 _LEAST_STEP = 4  # In roundings of x.
 
 

@@ -26,7 +26,7 @@ _ROUND_CONDITION = 4  # Axes are good enough once the Hessian has this condition
 _MOST_ROUNDS = 8  # Each takes a factor near the response off the condition number.
 _SINGULAR = 0.1 / EPS  # With each variable in its own length, no float64 matrix holds a worse one.
 _STEP_RATIO = 2  # Between the steps whose results are compared.
-_MOST_STEPS = 30
+_MOST_STEPS = 30  # They span a factor of 1e9. The search usually ends after one or two.
 _NO_DIGIT = 0.3  # A curvature of zero, as that of x⁴, changes by more than this with the step.
 
 
@@ -73,7 +73,7 @@ def _conjugate(around: Neighbourhood, axes: Matrix, response: float) -> tuple[Ma
     axes = _fitted(around, axes, target, lengths)
     lengths = _extents(axes)
     for _ in range(_MOST_ROUNDS):
-        curvatures, rotation = np.linalg.eigh(_finite_differences(around, axes)[0])
+        curvatures, rotation = np.linalg.eigh(_differences_in_domain(around, axes)[0])
         if curvatures[-1] < _ROUND_CONDITION * curvatures[0]:
             return axes, lengths
         sizes = np.maximum(np.abs(curvatures), target / response)
@@ -106,7 +106,7 @@ def _fitted(around: Neighbourhood, axes: Matrix, target: float, lengths: Vector)
 
 def _extrapolated(around: Neighbourhood, axes: Matrix) -> tuple[Matrix, float]:
     """The Hessian in these axes from the two step sizes that agree best, and their disagreement."""
-    hessian, first = _finite_differences(around, axes)
+    hessian, first = _differences_in_domain(around, axes)
     best = hessian, inf
     for ratio in 1 / _STEP_RATIO, _STEP_RATIO:  # Shorter against truncation, longer against noise.
         previous, scale = hessian, first
@@ -127,7 +127,7 @@ def _extrapolated(around: Neighbourhood, axes: Matrix) -> tuple[Matrix, float]:
     return best
 
 
-def _finite_differences(around: Neighbourhood, axes: Matrix) -> tuple[Matrix, float]:
+def _differences_in_domain(around: Neighbourhood, axes: Matrix) -> tuple[Matrix, float]:
     """The Hessian in these axes, and the share of them that fitted in the function's domain."""
     for scale in (0.1**k for k in range(_MOST_ROUNDS)):
         if np.isfinite(hessian := _differences(around, scale * axes)).all():

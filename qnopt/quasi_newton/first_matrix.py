@@ -11,8 +11,8 @@ from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.scales import MOST_DENSE
 
 _SAMPLE = 1000  # Variables enough to see a trend.
-_LEAST_POWER = 0.25  # A network's weights give about 0, and a physical model's parameters about 1.
-_SMALL_SPREAD = 2  # Of Σ(log|x|)². It keeps two or three similar sizes from making a trend.
+LEAST_POWER = 0.25  # A network's weights give about 0, and a physical model's parameters about 1.
+SMALL_SPREAD = 2  # Of Σ(log|x|)². It keeps two or three similar sizes from making a trend.
 # The variance of log|gᵢ| that suggests different units. Normal deviates in one unit give 1.2.
 _SUSPICIOUS_VARIANCE = 4
 _ZERO_SLOPE = 10 * EPS  # Beside the others. It is what rounding leaves of a zero due to symmetry.
@@ -105,7 +105,7 @@ def _guessed_units(x: Vector, g: Vector) -> Vector | None:
     log_x, log_g = np.log(sample)
     centre = log_x.sum() / count
     log_x -= centre
-    power = min(1.0, -dot(log_x, log_g) / (dot(log_x, log_x) + _SMALL_SPREAD))
-    if power < _LEAST_POWER:
+    power = min(1.0, -dot(log_x, log_g) / (dot(log_x, log_x) + SMALL_SPREAD))
+    if power < LEAST_POWER:
         return None
     return np.clip(np.where(x == 0, np.exp(centre), np.abs(x)), 1 / _RANGE, _RANGE) ** power

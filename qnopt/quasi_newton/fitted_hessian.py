@@ -19,7 +19,8 @@ from qnopt.stationarity.model import Pairs
 _LEAST_ERROR = 1e-4  # Of a pair, so that no weight dwarfs the others.
 # Steps meet the stiff directions first, so those that they have not met are softer than A₀ says.
 # A₀ is scaled to fit the few that they have only just met: where they outweigh it this many times.
-_JUST_MET, _FEW = 3, 3
+_JUST_MET = 3
+_FEW = 3  # Or a tenth of them, if that is more. Both were chosen on logistic and Poisson fits.
 # NumPy has another BLAS than SciPy's LAPACK, and two pools of threads would take turns spinning.
 _times = partial(dgemm, 1.0)
 

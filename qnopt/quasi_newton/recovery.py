@@ -29,7 +29,6 @@ class Recovery:
     def __init__(self, objective: Objective, box: Box | None, transitions: Transitions) -> None:
         self._objective, self._box, self._transitions = objective, box, transitions
         self.model: Model | None = None
-        self._pairs: Pairs = ()
 
     def __call__(self, state: State, gain: float, search_failed: bool) -> tuple[State, Stop | None]:
         objective, scales = self._objective, state.scales
@@ -40,19 +39,19 @@ class Recovery:
             check.measure_noise(search_failed)
             scales = scales._replace(noise=check.measured_noise)
             refined = self._refine_differences(state._replace(scales=scales), state.point)
-            return self._restarted(refined, check) if search_failed else refined, None
+            return self._restarted(refined, check, ()) if search_failed else refined, None
 
         point, stop = check.run(search_failed)
         self.model = check.model
         if point is None:
             return state, stop
-        self._pairs = check.model.pairs()
+        pairs = check.model.pairs()
         if stop:
-            state = self._stepped(state, point, check, is_last=True)
+            state = self._stepped(state, point, check, pairs, is_last=True)
             return state, diagnosis.converged(point.f, state.gradient_norm)
         if state.counts.recovery_steps >= MOST_RECOVERIES:
             return state, diagnosis.stalled(around, f"after {MOST_RECOVERIES} recoveries")
-        state = self._stepped(state, point, check, is_last=False)
+        state = self._stepped(state, point, check, pairs, is_last=False)
         if objective.approximate:
             state = self._refine_differences(state, point)
         if (
@@ -60,8 +59,8 @@ class Recovery:
             or not gain > 0
             or state.counts.recovery_steps % _RECOVERIES_PER_RESTART == 0
         ):
-            state = self._restarted(state, check)
-        return self._transitions.taught(state, self._pairs), None
+            state = self._restarted(state, check, pairs)
+        return self._transitions.taught(state, pairs), None
 
     def _inverse_hessian(self, state: State) -> Matrix | None:
         n = len(state.point.x)
@@ -73,13 +72,13 @@ class Recovery:
         return fitted_hessian.fitted_inverse(state.pairs, matrix)
 
     def _stepped(
-        self, state: State, point: Point, check: StationarityCheck, is_last: bool
+        self, state: State, point: Point, check: StationarityCheck, pairs: Pairs, is_last: bool
     ) -> State:
         counts, scales = state.counts, state.scales
         decrease = max(state.point.f - point.f, 0.0)
         state = state._replace(
             scales=scales._replace(decrease=scales.decrease + decrease, noise=check.measured_noise),
-            pairs=fitted_hessian.with_pairs(state.pairs, self._pairs),
+            pairs=fitted_hessian.with_pairs(state.pairs, pairs),
             last_step=LastStep(1.0, inf, is_last),
             counts=counts._replace(nit=counts.nit + 1, recovery_steps=counts.recovery_steps + 1),
         )
@@ -91,14 +90,14 @@ class Recovery:
         state = state._replace(scales=scales, last_step=state.last_step._replace(decrease=inf))
         return self._transitions.moved(state, refined if refined.finite else point)
 
-    def _restarted(self, state: State, check: StationarityCheck) -> State:
+    def _restarted(self, state: State, check: StationarityCheck, pairs: Pairs) -> State:
         """With H replaced by the squares of the variables' lengths."""
         lengths = state.scales.lengths
         lengths = check.model.lengths() if lengths is None else lengths
         state = state._replace(
             inverse_hessian=state.inverse_hessian.restarted(squared(lengths)),
             is_initial=False,
-            pairs=self._pairs,
+            pairs=pairs,
             counts=state.counts._replace(restarts=state.counts.restarts + 1),
         )
         return self._transitions.moved(state, state.point)

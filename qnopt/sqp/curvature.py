@@ -4,6 +4,7 @@ import numpy as np
 
 from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.linalg.vectors import dot, norm
+from qnopt.quasi_newton.first_matrix import LEAST_POWER, SMALL_SPREAD
 from qnopt.quasi_newton.secants import Secant
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.quasi_newton.stores.base import Pair
@@ -32,8 +33,8 @@ def first_units(x: Vector, g: Vector, J: Matrix) -> Vector:
     log_x = np.log(np.where(is_used, sample, 1.0))
     log_x -= is_used * (log_x.sum(axis=1) / np.maximum(is_used.sum(axis=1), 1))[:, None]
     covariance = float(np.vdot(log_x, np.log(np.where(is_used, slopes, 1.0))))
-    power = min(1.0, -covariance / float(np.vdot(log_x, log_x) + 2))  # 2 discounts small spreads.
-    if not power > 0.25:
+    power = min(1.0, -covariance / float(np.vdot(log_x, log_x) + SMALL_SPREAD))
+    if not power > LEAST_POWER:
         return np.full(len(x), largest)
     typical = np.exp(np.log(sample[sample > 0]).mean())
     return largest * (np.where(x == 0, typical, magnitudes) / largest) ** power
