@@ -11,8 +11,11 @@ from qnopt.objective.scales import Scales
 
 CACHED_POINTS = 64  # More than a line search tries.
 MOST_CACHED_VARIABLES = 4096  # With more, two trials do not round to the same point.
-_SHORT_BY = 1e-5, 3e-5  # Of a step. No smooth function changes much over so little of it.
-_MOST_SCATTER = 0.03  # Two errors of the decrease's own size stay below this once in 2,000 times.
+# Shares of a step, so small that no smooth function changes much. Their ratios are irrational,
+# because rounding errors can be periodic.
+_SHORT_BY = tuple(1e-5 * prime**0.5 for prime in (2, 7, 3, 11))
+# If a decrease is mere error, k neighbours agree to a share q of it with a chance of about qᵏ.
+_CHANCE = 1e-6
 
 
 class Objective:
@@ -65,8 +68,14 @@ class Objective:
 
         Far from where it was meant to be used, a formula may lose all its digits.
         """
-        beside = (self.value(end.x - share * (end.x - start)) for share in _SHORT_BY)
-        return all(abs(f - end.f) <= _MOST_SCATTER * decrease for f in beside)
+        scatter = 0.0
+        for count, share in enumerate(_SHORT_BY, 1):
+            change = abs(self.value(end.x - share * (end.x - start)) - end.f)
+            if not change <= _CHANCE ** (1 / len(_SHORT_BY)) * decrease:
+                break
+            if (scatter := max(scatter, change)) <= _CHANCE ** (1 / count) * decrease:
+                return True
+        return False
 
     def repeats(self, point: Point) -> bool:
         """Whether a second evaluation gives the same value."""

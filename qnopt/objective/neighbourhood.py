@@ -79,7 +79,7 @@ class Neighbourhood:
         """Nearby, −∞ is a pole. Far out it may be the logarithm of an underflow."""
         if (np.abs(point.x - self.point.x) < NEAR * self.sizes).all():
             return True
-        decrease = self.lowest.f - point.f
+        decrease = self.point.f - point.f
         return self.noise < decrease < inf and self.objective.confirms(
             self.point.x, point, decrease
         )

@@ -19,7 +19,9 @@ _SUM_ROUNDING_POWER = 0.83
 # A minimum at zero never meets the rounding of x, so this share of the start stands in for it.
 ZERO_RESOLUTION = 1e-20
 _STANDS_FOR_ZERO = 1e-100
-NEAR = 0.25  # Of the variables' sizes. Farther away, the noise need not be what it is here.
+# Beyond this share of the variables' sizes, the noise need not be what it is here. A formula in eˣ
+# has lost all its digits by x = 36, and over this share of that its error grows six times.
+NEAR = 0.05
 
 # A second difference of r times the noise gives the curvature to 1/r, and misjudges the decrease
 # that is left by 1/r of the noise. Its truncation error is below the noise while r² < D/noise,

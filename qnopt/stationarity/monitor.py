@@ -10,13 +10,14 @@ from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import norm
 from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.counted import Objective
-from qnopt.objective.scales import NEAR, UNDERFLOW, ZERO_RESOLUTION, Scales
+from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Scales
 
 FARTHEST = 1e100  # Beyond this multiple of the start, squares of x approach overflow.
 # Trials spent while neither the loss nor the gain that H predicts fell. Inside the noise of f,
 # exact slopes may still lead somewhere, and differences cannot.
 PATIENCE, PATIENCE_WITH_DIFFERENCES = 20, 4
 _NOTABLE = 1e-3  # A step's share of the decrease that was made before it, or that it promised.
+_LEAP = 0.25  # Of |x|. Ill-conditioned quadratics often take late steps of a fifth of this.
 _STEP_ROUNDINGS = 8  # A step of fewer roundings of x has lost its direction.
 
 
@@ -49,7 +50,7 @@ class Monitor:
             return False
         if not scales.decrease:  # The last decrease is unknown at the start, as after a recovery.
             return False
-        return trial.step * line.length > NEAR * max(line.x_norm, self._origin_norm)
+        return trial.step * line.length > _LEAP * max(line.x_norm, self._origin_norm)
 
     def has_settled(self, line: Line, scales: Scales, share: float, recoveries: int) -> bool:
         """Whether the gain that H predicts is a negligible share of the loss scale."""

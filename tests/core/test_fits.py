@@ -221,7 +221,7 @@ def test_a_function_that_turns_to_nan_is_no_success():
 
 
 @with_and_without_gradient
-@pytest.mark.parametrize("start", np.linspace(0, 3, 8))
+@pytest.mark.parametrize("start", np.linspace(0, 3, 25))
 def test_errors_far_along_an_asymptote_are_not_taken_for_a_descent(exact, start):
     """The loss loses digits as it levels off, as a likelihood in a huge shape parameter does."""
 
