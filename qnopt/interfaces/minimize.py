@@ -160,10 +160,11 @@ def _settings(
 ) -> Settings:
     if options.u_guard is not None:
         method = replace(method, secant=with_guard(method.secant, options.u_guard))
+    search = options.line_search or method.line_search
     return Settings(
         method,
         partial(first_store, method, n, options.maxcor, options.hess_inv0),
-        Search(options.line_search, options.c1, options.c2, options.maxls, hessp),
+        Search(search, options.c1, options.c2, options.maxls, hessp),
         options.tolerances,
         has_first_matrix=options.hess_inv0 is not None,
     )

@@ -29,7 +29,7 @@ class Options:
     maxiter: float | None = None
     maxfun: float = inf
     maxtime: float = inf
-    line_search: str = "strong-wolfe"
+    line_search: str | None = None
     c1: float = 1e-4
     c2: float = 0.9
     maxls: int = 40

@@ -18,6 +18,7 @@ class Trial(NamedTuple):
     slope: float  # NaN where it is not known.
     point: Point
     projected: bool = False  # A bound has turned the path.
+    is_null: bool = False  # The search has ended with it, though it is too far to move to.
 
 
 class Line:
@@ -38,7 +39,7 @@ class Line:
     def trial(self, step: float, c1: float = 0.0) -> Trial:
         """A costly gradient is left out where the decrease is less than c1 of the linear one."""
         self.trials += 1
-        _, _, first_slope, origin, _ = self.start
+        first_slope, origin = self.start.slope, self.start.point
         x = plus_multiple(origin.x, step, self.direction)
         moving, projected = self.direction, False
         if self._box is not None:
@@ -66,6 +67,12 @@ class Line:
         if projected and change < 0:  # The slope jumps at a corner, and may never be small.
             slope = min(slope, 0.0)
         return Trial(step, change, slope, point, projected)
+
+    def is_parabola(self, trial: Trial, misfit: float) -> bool:
+        """Whether the slopes at the ends give the change in f, to this share of sᵀy."""
+        first, last = self.start.slope, trial.slope
+        error = abs(trial.change - trial.step * (first + last) / 2)
+        return error < misfit * trial.step * (last - first) and not trial.projected
 
     def can_leap(self, step: float) -> bool:
         """Whether a far longer step is safe. One that dwarfs x may land on a distant plateau."""

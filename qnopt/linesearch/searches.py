@@ -1,7 +1,7 @@
 """Line searches. Each returns the accepted trial, or None where it found no lower point."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import copysign, inf, isfinite, isnan, nan, sqrt
 
 from qnopt.linalg.arrays import Vector
@@ -9,6 +9,7 @@ from qnopt.linalg.vectors import dot
 from qnopt.linesearch.line import Line, Trial
 
 KINDS = ("strong-wolfe", "wolfe", "exact")
+_NULL_MISFIT = 0.05  # From 0.025 to 0.17, evaluations on CUTEst differ by under a hundredth.
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,17 @@ class Search:
     max_trials: int = 40
     hessp: Callable[[Vector, Vector], Vector] | None = None  # (x, p) -> Qp, for the exact search.
 
-    def __call__(self, line: Line, step: float) -> Trial | None:
-        return self._exact(line, step) if self.kind == "exact" else self._wolfe(line, step)
+    def __call__(self, line: Line, step: float, may_be_null: bool = False) -> Trial | None:
+        """With `may_be_null`, a Wolfe search ends at a first trial that overshoots a parabola."""
+        if self.kind == "exact":
+            return self._exact(line, step)
+        return self._wolfe(line, step, may_be_null)
 
-    def _wolfe(self, line: Line, step: float) -> Trial | None:
+    def demanding(self, c1: float) -> "Search":
+        """The same search with at least this c₁, as far as c₂ leaves room for it."""
+        return replace(self, c1=max(self.c1, min(c1, self.c2 / 2)))
+
+    def _wolfe(self, line: Line, step: float, may_be_null: bool) -> Trial | None:
         """Moré and Thuente's search (ACM TOMS 20, 1994).
 
         `low` is the lowest trial with sufficient decrease. Once `high` is set, an acceptable step
@@ -37,6 +45,8 @@ class Search:
             sufficient = trial.change <= self.c1 * step * line.start.slope
             if sufficient and least_slope <= trial.slope <= most_slope:
                 return trial
+            if may_be_null and not attempt and _overshoots_parabola(line, trial):
+                return trial._replace(is_null=True)
             if trial.change > low.change:
                 step, high = _retreat(low, trial, attempt), trial
             elif not sufficient:  # Lower, but by too little: minimize f less the required decrease.
@@ -98,6 +108,11 @@ class Search:
 def _if_lower(line: Line, trial: Trial) -> Trial | None:
     """Where no step meets both conditions, as at a kink, a real decrease is worth having."""
     return trial if trial.point.f < line.start.point.f - line.noise else None
+
+
+def _overshoots_parabola(line: Line, trial: Trial) -> bool:
+    """Then the gradient is known all along the line, and its minimum would show nothing new."""
+    return trial.slope > 0 and line.is_parabola(trial, _NULL_MISFIT)
 
 
 def _jumps(low: Trial, high: Trial) -> bool:

@@ -52,3 +52,9 @@ class Box:
 
     def leaves(self, x: Vector, step: Vector) -> Mask:
         return _leaves(x, step, self.lower, self.upper)
+
+    def steps_to_bounds(self, x: Vector, direction: Vector) -> Vector:
+        """The multiple of the direction at which each variable that it moves meets its bound."""
+        moving = direction != 0
+        with np.errstate(over="ignore"):
+            return (np.where(direction > 0, self.upper, self.lower) - x)[moving] / direction[moving]

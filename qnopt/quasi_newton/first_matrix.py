@@ -1,11 +1,13 @@
 """The first matrix: a diagonal of the variables' squared lengths."""
 
-from math import inf, log
+from math import inf, log, sqrt
 
 import numpy as np
 
 from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import dot, norm
+from qnopt.linesearch.line import Line
+from qnopt.objective.box import Box
 from qnopt.objective.lengths import LOG_VARIANCE, measure_lengths
 from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.scales import MOST_DENSE
@@ -21,6 +23,10 @@ _ZERO_SLOPE = 10 * EPS  # Beside the others. It is what rounding leaves of a zer
 _DOUBT = 7
 _RANGE = 1e100  # Squares and products of numbers inside it do not overflow.
 _LONGEST = 1e140
+_FARTHEST_BOUND = 100  # In units. A bound beyond that only stands in for none.
+# A bound often lies on a plateau, so a first step in a box must gain this share of what its slope
+# promises. With 0.01, Gaussian processes take 14% more evaluations. With 0.25, CUTEst takes 3%.
+FIRST_DECREASE_IN_BOX = 0.1
 
 
 def identity_in_range(g: Vector) -> Vector | None:
@@ -53,6 +59,18 @@ def fitted_diagonal(around: Neighbourhood, may_probe: bool) -> tuple[Vector | No
     # The first step is Newton's, or moves the typical variable by its unit if that is shorter.
     newton = norm(g * lengths)
     return squared(lengths), newton * min(newton, 1 / typical) / 2
+
+
+def first_step(line: Line, box: Box | None) -> float:
+    """About one unit. Where a bound lies ahead of every variable, it goes on to the nearest."""
+    length = sqrt(-line.start.slope)  # Of the direction, in the first matrix's units.
+    if not 1e-30 < length < 1e30:  # That matrix may hold the size of f, and no units.
+        length = line.length
+    unit = 1.01 / length
+    if box is None:
+        return unit
+    steps = box.steps_to_bounds(line.start.point.x, line.direction)
+    return max(unit, min(steps.min(), _FARTHEST_BOUND * unit)) if steps.max() < inf else unit
 
 
 def first_size(sy: float, yHy: float) -> float:

@@ -19,6 +19,8 @@ class Method:
     scaled_start: bool = False  # Fit the first matrix to the problem, in place of H = I.
     limited: bool = False  # Keep a budget of vectors in place of the whole matrix.
     adaptive_restart: bool = False  # Start H afresh where it has gone stale.
+    uses_quadratics: bool = False  # Conjugate pairs and null steps, where f is near a quadratic.
+    line_search: str = "strong-wolfe"  # Unless the caller names another.
 
     @property
     def keeps_pairs(self) -> bool:
@@ -27,7 +29,13 @@ class Method:
 
 
 _DEFAULT = Method(
-    "ssbroyden-cubic", secants.cubic, updates.ssbroyden, scaled_start=True, adaptive_restart=True
+    "ssbroyden-cubic",
+    secants.cubic,
+    updates.ssbroyden,
+    scaled_start=True,
+    adaptive_restart=True,
+    uses_quadratics=True,
+    line_search="wolfe",
 )
 
 METHODS = {
@@ -41,7 +49,7 @@ METHODS = {
         Method("mbfgs-y", secant=secants.modified_y),
         Method("mbfgs-g", secant=secants.modified_g),
         Method("mbfgs-gnext", secant=secants.modified_gnext),
-        Method("l-bfgs", scaled_start=True, limited=True),
+        Method("l-bfgs", scaled_start=True, limited=True, uses_quadratics=True),
     )
 }
 

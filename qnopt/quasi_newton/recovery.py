@@ -20,7 +20,8 @@ from qnopt.stationarity.model import MOST_DIRECTIONS, Model, Pairs
 # Newton's method crosses Rosenbrock's valley in about 25 steps. Creeping along a kink has no end.
 MOST_RECOVERIES = 100
 _RECOVERIES_PER_RESTART = 5  # H learns from the check's probes, unless it keeps needing them.
-_FEWEST_FITTED = 6  # The fewest variables at which a better metric saves the check a probe.
+# A fitted metric saves the check under one probe up to 20 variables, and five at 40.
+_FEWEST_FITTED = 20
 
 
 class Recovery:

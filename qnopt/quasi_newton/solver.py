@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from math import inf, sqrt
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,12 @@ from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.point import Point
 from qnopt.objective.scales import MOST_DENSE, UNDERFLOW, Scales, assumed_noise
 from qnopt.quasi_newton.bounded_step import bounded_step
-from qnopt.quasi_newton.first_matrix import fitted_diagonal, identity_in_range
+from qnopt.quasi_newton.first_matrix import (
+    FIRST_DECREASE_IN_BOX,
+    first_step,
+    fitted_diagonal,
+    identity_in_range,
+)
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.recovery import Recovery
 from qnopt.quasi_newton.state import LastStep, State
@@ -32,6 +37,7 @@ from qnopt.stationarity.monitor import PATIENCE, Monitor
 # to guide it, the check ends with a Newton step, so it can begin early; from values alone, where it
 # measures the whole Hessian, earlier still. Without one, the iteration itself must finish.
 SETTLED_WITH_DIFFERENCES, SETTLED, SETTLED_WITHOUT_MATRIX = 1e-7, 1e-10, 1e-15
+MOST_NULL_STEPS = 3  # In a row, so that the run moves on. From 1 to 6 serves as well.
 
 
 class Settings(NamedTuple):
@@ -52,6 +58,7 @@ class QuasiNewtonSolver:
     def __init__(self, objective: Objective, settings: Settings, box: Box | None = None) -> None:
         self.objective, self.settings, self.box = objective, settings, box
         self._transitions = Transitions(settings.method, box, objective.budget)
+        self._sizing_box = box if settings.method.scaled_start else None  # For the first trial.
         self.final_model: Model | None = None  # That of a check which ended the run.
 
     def start(self, x: Vector) -> Stop | None:
@@ -86,6 +93,7 @@ class QuasiNewtonSolver:
         self.state, point = state, state.point
         self.objective.forget_all_but(point)
         self._monitor = Monitor(self.objective, state.scales.origin)
+        self._uses_quadratics = self.settings.method.uses_quadratics and len(point.x) <= MOST_DENSE
         if not point.finite:
             what = "The gradient is not finite" if abs(point.f) < inf else f"The loss is {point.f}"
             return Stop(Reason.NOT_FINITE, f"{what} at the starting point.")
@@ -104,12 +112,20 @@ class QuasiNewtonSolver:
         trial = self._search(line)
         if trial is None:
             return self._check_stationarity(line, search_failed=True)
+        if trial.is_null:
+            return self._commit(self._transitions.after_null_step(state, line, trial, is_newton))
         return self._commit(self._transitions.advanced(state, line, trial, is_newton))
 
     def _search(self, line: Line) -> Trial | None:
-        state, trial = self.state, self.settings.search(line, self._first_trial(line))
+        state, search = self.state, self.settings.search
+        if state.is_initial and self._sizing_box:
+            search = search.demanding(FIRST_DECREASE_IN_BOX)
+        may_be_null = self._uses_quadratics and state.stagnation.trials < MOST_NULL_STEPS
+        trial = search(line, self._first_trial(line), may_be_null)
+        if trial is None or trial.is_null:
+            return trial
         last_decrease = state.last_step.decrease
-        if not (trial and self._monitor.is_late_leap(line, trial, state.scales, last_decrease)):
+        if not self._monitor.is_late_leap(line, trial, state.scales, last_decrease):
             return trial
         return trial if self.objective.confirms(state.point.x, trial.point, -trial.change) else None
 
@@ -171,10 +187,9 @@ class QuasiNewtonSolver:
         state, longest = self.state, self.settings.longest_first_trial
         decrease = state.last_step.decrease
         if state.is_initial and decrease == inf:
-            length = sqrt(-line.start.slope)  # Of the direction, in the first matrix's units.
-            if not 1e-30 < length < 1e30:  # That matrix may hold the size of f, and no units.
-                length = line.length
-            return 1.01 * longest / length
+            return longest * first_step(line, self._sizing_box)
+        if self._uses_quadratics and state.last_step.is_parabola:
+            return longest
         expected = 2.02 * decrease / -line.start.slope  # Nocedal and Wright, equation 3.60.
         return expected if state.is_initial else min(expected, longest)
 

@@ -16,7 +16,7 @@ from qnopt.quasi_newton.stores.base import Arrays
 from qnopt.stationarity.model import Pairs
 from qnopt.stationarity.monitor import Stagnation
 
-VERSION = 2
+VERSION = 3
 _STORE = "curvature."
 
 
@@ -24,6 +24,7 @@ class LastStep(NamedTuple):
     length: float = 0.0  # As a multiple of the direction.
     decrease: float = inf  # Infinite until a step has been made on this objective.
     is_final: bool = False  # The stationarity check took it, and found nothing left.
+    is_parabola: bool = False  # Along it, f was a parabola.
 
 
 class Counts(NamedTuple):
@@ -95,6 +96,7 @@ class State(NamedTuple):
             "is_central": scales.is_central,
             "pairs": np.array(self.pairs).reshape(-1, 2, len(self.point.x)),
             "is_final": self.last_step.is_final,
+            "is_parabola": self.last_step.is_parabola,
             "fresh": self.is_initial,
             "step_length": self.last_step.length,
             "decrease": self.last_step.decrease,
@@ -121,6 +123,8 @@ class State(NamedTuple):
             raise ValueError(f"The state has format {version}, which needs a newer qnopt.")
         if version == 1:
             archive = _from_version_1(archive)
+        if version < 3:
+            archive = Archive(archive | {"is_parabola": False}, "The saved state")
 
         def read(*names: str) -> list[Any]:
             values = (np.array(archive[name]) for name in names)
@@ -137,7 +141,7 @@ class State(NamedTuple):
             free if len(free) else None,
             Scales(origin, made, noise, lengths if len(lengths) else None, is_central),
             is_initial,
-            LastStep(*read("step_length", "decrease", "is_final")),
+            LastStep(*read("step_length", "decrease", "is_final", "is_parabola")),
             Stagnation(*read("idle", "least_gain")),
             Counts(*read("nit", "nfev", "njev", "skipped", "guarded", "restarts", "rescues")),
             tuple((s, y) for s, y in pairs),

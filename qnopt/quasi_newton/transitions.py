@@ -9,6 +9,7 @@ from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.box import Box
 from qnopt.objective.point import Point
 from qnopt.objective.scales import UNDERFLOW, Scales
+from qnopt.quasi_newton.conjugate_pairs import conjugated
 from qnopt.quasi_newton.fitted_hessian import with_pairs
 from qnopt.quasi_newton.methods import Method
 from qnopt.quasi_newton.secants import Step
@@ -22,6 +23,7 @@ from qnopt.stationarity.monitor import Stagnation
 # sᵀy must exceed this share of |sᵀg|. The test is relative, because losses reach 1e-20.
 LEAST_CURVATURE = 1e-12
 DECREASE_OVER_NOISE = 100  # A secant rule gets Δf only where two of its digits are right.
+_TRUSTED_MISFIT = 0.002  # From 0.001 to 0.005 saves as many evaluations on CUTEst.
 
 
 class Transitions:
@@ -30,12 +32,10 @@ class Transitions:
 
     def advanced(self, state: State, line: Line, trial: Trial, is_newton: bool) -> State:
         """After an accepted step. `is_newton` says that the line's direction was −Hg."""
-        point, rule, store = trial.point, self._method.update, state.inverse_hessian
+        point, store = trial.point, state.inverse_hessian
         gradient, free = self.projected_gradient(point)
-        if state.free is not None and not state.free.all():
-            rule = _with_positive_phi(rule)
         pair, guarded = self._secant_pair(state, line, trial, is_newton, gradient, free)
-        updated = None if pair is None else store.updated(pair, rule)
+        updated = None if pair is None else store.updated(pair, self._rule(state, pair))
         store, direction = updated or (store, store.direction(gradient))
 
         scales, counts = state.scales, state.counts
@@ -47,7 +47,7 @@ class Transitions:
             free,
             Scales(scales.origin, scales.decrease - trial.change, *scales[2:]),
             state.is_initial and updated is None,
-            LastStep(trial.step, -trial.change),
+            LastStep(trial.step, -trial.change, False, line.is_parabola(trial, _TRUSTED_MISFIT)),
             state.stagnation.after(line, trial, scales, is_updated=updated is not None),
             Counts(
                 counts.nit + 1,
@@ -59,6 +59,26 @@ class Transitions:
                 counts.recovery_steps,
             ),
             state.pairs if pair is None else with_pairs(state.pairs, ((pair.s, pair.y),)),
+        )
+
+    def after_null_step(self, state: State, line: Line, trial: Trial, is_newton: bool) -> State:
+        """At the same point, with H updated by a trial that went too far."""
+        gradient, free = self.projected_gradient(trial.point)
+        pair, _ = self._secant_pair(state, line, trial, is_newton, gradient, free)
+        state = state._replace(
+            stagnation=state.stagnation._replace(trials=state.stagnation.trials + 1),
+            counts=state.counts._replace(nfev=self._budget.nfev, njev=self._budget.njev),
+        )
+        if pair is None:
+            return state
+        pair = pair._replace(g_next=state.gradient)
+        if (updated := state.inverse_hessian.updated(pair, self._rule(state, pair))) is None:
+            return state
+        return state._replace(
+            inverse_hessian=updated[0],
+            direction=updated[1],
+            is_initial=False,
+            pairs=with_pairs(state.pairs, ((pair.s, pair.y),)),
         )
 
     def taught(self, state: State, pairs: Pairs) -> State:
@@ -99,6 +119,22 @@ class Transitions:
             return point.g, None
         free = self._box.free(point.x, point.g)
         return masked(point.g, free), free
+
+    def _rule(self, state: State, pair: Pair) -> UpdateRule:
+        if pair.is_conjugate:
+            return self._unscaled
+        if state.free is not None and not state.free.all():
+            return self._with_positive_phi
+        return self._method.update
+
+    def _with_positive_phi(self, b: float, h: float, n: int) -> tuple[float, float]:
+        """Where b is inexact, as with active variables, a negative φ could make H indefinite."""
+        tau, phi = self._method.update(b, h, n)
+        return tau, max(phi, 0.0)
+
+    def _unscaled(self, b: float, h: float, n: int) -> tuple[float, float]:
+        """An update by a conjugate pair keeps the earlier secant equations, unless it scales H."""
+        return 1.0, self._with_positive_phi(b, h, n)[1]
 
     def _secant_pair(
         self,
@@ -146,14 +182,6 @@ class Transitions:
             sets_size,
             method.adaptive_restart,
         )
+        if method.uses_quadratics and state.pairs:
+            pair = conjugated(pair, state.pairs[-1], state.inverse_hessian)
         return pair, secant.guarded
-
-
-def _with_positive_phi(rule: UpdateRule) -> UpdateRule:
-    """With active variables, b describes only the rest, and a negative φ could spoil the whole."""
-
-    def limited(b: float, h: float, n: int) -> tuple[float, float]:
-        tau, phi = rule(b, h, n)
-        return tau, max(phi, 0.0)
-
-    return limited

@@ -49,7 +49,7 @@ class QuasiNewton(torch.optim.Optimizer):
         tolerance_grad, tolerance_change: Absolute, as in torch.
         history_size: The budget of a limited method, in pairs of vectors. By default 100 for
             "l-bfgs", and what the memory ceiling allows for "l-ssbroyden".
-        line_search_fn: "strong_wolfe" (also for None), "wolfe" or "exact".
+        line_search_fn: "strong_wolfe", "wolfe" or "exact". None is the method's own.
         method: As for `qnopt.minimize`.
         bounds: (lower, upper), each a number, a tensor or None. A group may have its own.
         callback: Called with each accepted `Iteration`. `StopIteration` ends the step.

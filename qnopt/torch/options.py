@@ -28,7 +28,7 @@ class StepOptions:
     tolerance_grad: float | None
     tolerance_change: float | None
     history_size: int | None
-    line_search_fn: str
+    line_search_fn: str | None
     method: Method | None
 
     @property
@@ -91,10 +91,10 @@ def read_step_options(groups: Sequence[dict[str, Any]]) -> StepOptions:
 def _checked(name: str, value: Any) -> Any:
     if name == "method":
         return value and choose_method(value, 0)
-    if name == "line_search_fn":
-        return checks.choice(repr(name), value or KINDS[0], KINDS)
     if value is None and name not in _REQUIRED:
         return None
+    if name == "line_search_fn":
+        return checks.choice(repr(name), value, KINDS)
     if name == "history_size":
         return checks.whole_number(repr(name), value, 1)
     return checks.number(repr(name), value, 1 if name == "max_eval" else 0)

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -180,9 +181,10 @@ def test_a_bad_checkpoint_is_refused_and_left_alone(damage, given, words, tmp_pa
 def test_checkpoints_of_version_1_still_open(name, n, tmp_path):
     stored = Path(__file__).parents[1] / "stored/version-1" / f"checkpoint-1-{name}.npz"
     (tmp_path / "run").write_bytes(stored.read_bytes())
-    result = solve(n, method=name, checkpoint=tmp_path / "run", maxiter=8)
+    method = replace(qnopt.METHODS[name], uses_quadratics=False)  # As it was then.
+    result = solve(n, method=method, checkpoint=tmp_path / "run", maxiter=8)
     assert_array_equal(result.history.loss[:5], np.load(stored)["history"][:, 0])
-    assert_allclose(result.x, solve(n, method=name, maxiter=8).x, atol=1e-6)
+    assert_allclose(result.x, solve(n, method=method, maxiter=8).x, atol=1e-6)
 
 
 def test_a_version_1_checkpoint_keeps_its_method_when_none_is_named(tmp_path):

@@ -1,4 +1,4 @@
-"""Files that version 0.1.0 wrote open whole: what is read is what was written."""
+"""Files that earlier versions wrote open whole: what is read is what was written."""
 
 import shutil
 from pathlib import Path
@@ -59,6 +59,20 @@ def test_a_checkpoint_opens_whole_and_goes_on(name, tmp_path):
     assert_array_equal(result.history.loss[: stored["nit"]], stored["history"][:, 0])
     assert result.reason == "stationary"
     assert_allclose(result.fun, qnopt.minimize(rosen, jac=rosen_der, **CALLS[name]).fun, atol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["ssbroyden-cubic", "l-ssbroyden", "l-bfgs"])
+def test_a_state_of_version_2_opens_whole_and_goes_on(method, tmp_path):
+    path = shutil.copy(STORED.with_name("version-2") / f"{method}.npz", tmp_path)
+    stored, state = dict(np.load(path)), qnopt.load_state(path)
+    read = state.arrays()
+    assert read.keys() - stored.keys() == {"is_parabola"}
+    for name in read.keys() & stored.keys() - {"state_version"}:
+        assert_array_equal(read[name], stored[name])
+    options = {"checkpoint": path}
+    result = qnopt.minimize(rosen, state.x, jac=rosen_der, method=method, options=options)
+    assert_array_equal(result.history.loss[:6], stored["history"][:, 0])
+    assert result.reason == "stationary" and result.fun < 1e-12
 
 
 @pytest.mark.parametrize("name", CALLS)

@@ -37,6 +37,7 @@ class Pair(NamedTuple):
     sBs: float | None  # sᵀH⁻¹s, known only where s is a multiple of −Hg.
     sets_size: bool  # H is a guess whose size this pair should set.
     may_restart: bool = False  # H may start afresh from this pair if it has gone stale.
+    is_conjugate: bool = False  # To the pair before.
 
 
 class InverseHessian(ABC):
@@ -134,7 +135,7 @@ class Dense(Broyden):
         """factor·H + a ssᵀ + b (stᵀ + tsᵀ) + c ttᵀ, for weights (a, b, c)."""
 
     def _update(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector, float] | None:
-        s, y, sy, secant, _, g_next_old_set, g_next, direction, sBs, sets_size, _ = pair
+        s, y, sy, secant, _, g_next_old_set, g_next, direction, sBs, sets_size, _, _ = pair
         next_direction = self.direction(g_next_old_set)
         Hy = direction - next_direction
         if secant.y != 1:
