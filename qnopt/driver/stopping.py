@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnopt.linalg.arrays import Vector
+from qnopt.linalg.vectors import largest
 
 
 class Reason(StrEnum):
@@ -65,8 +66,11 @@ class Tolerances:
     himmelblau: bool = False
 
     def at_point(self, gradient: Vector) -> Stop | None:
-        if self.gtol is not None and (size := np.linalg.norm(gradient, self.norm)) <= self.gtol:
-            return Stop(Reason.GTOL, f"Converged: gradient norm {size:.3g} <= gtol {self.gtol:g}.")
+        if self.gtol is not None:
+            size = largest(gradient) if self.norm == inf else np.linalg.norm(gradient, self.norm)
+            if size <= self.gtol:
+                message = f"Converged: gradient norm {size:.3g} <= gtol {self.gtol:g}."
+                return Stop(Reason.GTOL, message)
         if self.himmelblau and (size := np.linalg.norm(gradient)) < 1e-6:
             return Stop(Reason.HIMMELBLAU, f"Himmelblau's rule: gradient norm {size:.3g} < 1e-6.")
         return None

@@ -16,6 +16,7 @@ import numpy as np
 from qnopt.driver.budget import Budget
 from qnopt.interfaces.options import Options
 from qnopt.linalg.arrays import Vector
+from qnopt.linalg.vectors import all_of
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.differences import SCHEMES, Differences
@@ -39,7 +40,7 @@ def as_start(x0: Any, name: str = "x0") -> Vector:
     x = x.astype(float, copy=False)
     if not len(x):
         raise ValueError(f"{name!r} is empty.")
-    if not np.isfinite(x).all():
+    if not all_of(np.isfinite(x)):
         raise ValueError(f"{name!r} is not finite at index {np.flatnonzero(~np.isfinite(x))[0]}.")
     return x
 
@@ -153,4 +154,4 @@ def _with_gradient(value: float, gradient: Any, n: int) -> tuple[float, Vector]:
             f"The gradient must have {n} real entries, one for each variable, "
             f"but it has shape {g.shape} and type {g.dtype}."
         )
-    return value, g.astype(float, copy=False).reshape(n)
+    return value, g.astype(float, copy=False).ravel()

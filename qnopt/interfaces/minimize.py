@@ -73,7 +73,7 @@ def minimize(
     box = make_box(bounds, len(x))
 
     with ExitStack() as cleanup:
-        saved = cleanup.enter_context(Saved(given.state, given.checkpoint))
+        saved = Saved(given.state, given.checkpoint, cleanup)
         objective = make_objective(fun, args, jac, box, given, cleanup)
         run = partial(_run, x, given, saved, callback, cleanup)
         if chosen is None:

@@ -54,7 +54,8 @@ def quasi_newton_result(
 
 def _reported_store(solver: QuasiNewtonSolver) -> InverseHessian:
     """A self-scaled H is no estimate of the inverse Hessian, so a fitted one is reported."""
-    state, method, model = solver.state, solver.settings.method, solver.final_model
+    state, method, check = solver.state, solver.settings.method, solver.final_check
+    model, guess = (check.model, check.guess) if check else (None, None)
     if method.update is bfgs or method.limited:
         return state.inverse_hessian
     if model is not None and model.count == len(state.point.x):
@@ -64,7 +65,9 @@ def _reported_store(solver: QuasiNewtonSolver) -> InverseHessian:
         pairs = with_pairs(pairs, model.pairs())
     if not pairs:
         return state.inverse_hessian
-    return Square(fitted_inverse(pairs, state.inverse_hessian.todense()))
+    return Square(
+        fitted_inverse(pairs, state.inverse_hessian.todense() if guess is None else guess)
+    )
 
 
 def report(result: OptimizeResult) -> None:

@@ -44,24 +44,16 @@ def load_state(path: str | os.PathLike[str]) -> Any:
 
 
 class Saved:
-    """The options `state` and `checkpoint`. While it is entered, no other run has the file."""
+    """The options `state` and `checkpoint`. Until `lock` is closed, no other run has the file."""
 
-    def __init__(self, state: Any, path: str | os.PathLike[str] | None) -> None:
+    def __init__(self, state: Any, path: str | os.PathLike[str] | None, lock: ExitStack) -> None:
         self._state = state
         self._path = None if path is None else real_path(path)
         self._stored: Checkpoint | None = None
         self._method = self._began_from = ""
-
-    def __enter__(self) -> "Saved":
-        with ExitStack() as lock:
-            if self._path:
-                lock.enter_context(exclusive(self._path))
-                self._stored = _read(self._path) if self._path.exists() else None
-            self._lock = lock.pop_all()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._lock.close()
+        if self._path:
+            lock.enter_context(exclusive(self._path))
+            self._stored = _read(self._path) if self._path.exists() else None
 
     def method_or(self, default: str) -> str:
         """The quasi-Newton method for a call that names none. A default may have changed."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnopt.linalg.arrays import EPS, Vector
-from qnopt.linalg.vectors import dot, masked, norm, plus_multiple
+from qnopt.linalg.vectors import all_of, dot, masked, norm, plus_multiple
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.point import Point
@@ -45,7 +45,7 @@ class Line:
         if self._box is not None:
             x, unclipped = self._box.clip(x), x
             inside = x == unclipped
-            if projected := not inside.all():
+            if projected := not all_of(inside):
                 moving = masked(self.direction, inside)
         point = self._objective(x, origin.f + c1 * step * first_slope + 3 * self.noise)
         if self._box is not None and point.gradient_norm == inf:

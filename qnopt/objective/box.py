@@ -7,7 +7,7 @@ The search follows the step's projection onto the box, so nothing is evaluated o
 import numpy as np
 
 from qnopt.linalg.arrays import Mask, Vector
-from qnopt.linalg.vectors import entrywise
+from qnopt.linalg.vectors import any_of, entrywise
 
 
 @entrywise
@@ -32,11 +32,11 @@ def _leaves(x: Vector, step: Vector, lower: Vector, upper: Vector) -> Mask:
 
 class Box:
     def __init__(self, lower: Vector, upper: Vector) -> None:
-        if np.isnan(lower).any() or np.isnan(upper).any():
+        if any_of(np.isnan(lower) | np.isnan(upper)):
             raise ValueError("A bound is NaN. Use None or an infinity for an open side.")
-        if (upper < lower).any():
+        if any_of(upper < lower):
             raise ValueError("An upper bound is less than the corresponding lower bound.")
-        if (lower == np.inf).any() or (upper == -np.inf).any():
+        if any_of((lower == np.inf) | (upper == -np.inf)):
             raise ValueError("The bounds leave a variable no finite value.")
         self.lower, self.upper = lower, upper
 

@@ -41,13 +41,14 @@ class Objective:
         """Evaluate at x. Where f exceeds `ceiling`, a costly gradient may be left as NaN."""
         point = self.cache.get(x)
         if point is None:
-            self._remember(point := self._evaluate(x))
+            point = self._evaluate(x)
+            if len(x) <= MOST_CACHED_VARIABLES:
+                self.cache.put(point)
         return point
 
     def forget_all_but(self, point: Point) -> None:
         """Between iterations, so that a resumed run evaluates what the unbroken one does."""
-        self.cache.clear()
-        self._remember(point)
+        self.cache.clear(point if len(point.x) <= MOST_CACHED_VARIABLES else None)
 
     def value(self, x: Vector) -> float:
         return self(x, -inf).f
@@ -80,10 +81,6 @@ class Objective:
     def repeats(self, point: Point) -> bool:
         """Whether a second evaluation gives the same value."""
         return self._evaluate(point.x).f == point.f
-
-    def _remember(self, point: Point) -> None:
-        if len(point.x) <= MOST_CACHED_VARIABLES:
-            self.cache.put(point)
 
     def _evaluate(self, x: Vector) -> Point:
         self.budget.spend()

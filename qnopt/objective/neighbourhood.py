@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnopt.linalg.arrays import EPS, Vector
-from qnopt.linalg.vectors import dot, norm
+from qnopt.linalg.vectors import any_of, dot, largest, norm
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.length_search import LengthSearch
@@ -63,7 +63,7 @@ class Neighbourhood:
         return x if self.box is None else self.box.clip(x)
 
     def contains(self, step: Vector) -> bool:
-        return self.box is None or not self.box.leaves(self.point.x, step).any()
+        return self.box is None or not any_of(self.box.leaves(self.point.x, step))
 
     def at(self, step: Vector, ceiling: float = -inf) -> Point:
         """The point at x + step. Below `ceiling` it has its gradient, even where that is costly."""
@@ -77,7 +77,7 @@ class Neighbourhood:
 
     def _is_credible(self, point: Point) -> bool:
         """Nearby, −∞ is a pole. Far out it may be the logarithm of an underflow."""
-        if (np.abs(point.x - self.point.x) < NEAR * self.sizes).all():
+        if largest((point.x - self.point.x) / self.sizes) < NEAR:
             return True
         decrease = self.point.f - point.f
         return self.noise < decrease < inf and self.objective.confirms(
@@ -89,10 +89,9 @@ class Neighbourhood:
 
     def length_search(self, direction: Vector, band: Band) -> LengthSearch:
         """For a multiple of a direction whose curvature is thought to be 1."""
-        extent = np.abs(direction)
-        shortest = LEAST_ROUNDINGS / (extent / self.resolution).max()
-        size = max(1 / (extent / self.sizes).max(), shortest)
-        longest = FARTHEST / (extent / np.maximum(self.sizes, 1.0)).max()
+        shortest = LEAST_ROUNDINGS / largest(direction / self.resolution)
+        size = max(1 / largest(direction / self.sizes), shortest)
+        longest = FARTHEST / largest(direction / np.maximum(self.sizes, 1.0))
         return LengthSearch(band, band.target**0.5, shortest, size, longest)
 
     def probe(self, direction: Vector) -> Probe | None:

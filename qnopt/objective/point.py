@@ -53,8 +53,8 @@ class Cache:
     def points(self) -> list[Point]:
         return list(self._points.values())
 
-    def clear(self) -> None:
-        self._points.clear()
+    def clear(self, but: Point | None = None) -> None:
+        self._points = {} if but is None else {_key(but.x): but}
 
 
 def _key(x: Vector) -> bytes:

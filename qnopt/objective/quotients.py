@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from qnopt.linalg.arrays import Indices, Vector
+from qnopt.linalg.vectors import all_of
 from qnopt.objective.box import Box
 
 # Gives the function's value at each of `count` points, and may overwrite the points.
@@ -22,7 +23,7 @@ class Quotients:
     def forward(self, chosen: Indices, steps: Vector) -> np.ndarray:
         steps = self._inside(chosen, steps, count=1)
         slopes, _ = self._chords(chosen, steps)
-        if not np.isfinite(slopes).all():  # The function's domain ends on this side.
+        if not all_of(np.isfinite(slopes)):  # The function's domain ends on this side.
             lost = ~np.isfinite(slopes).reshape(-1, len(chosen)).all(axis=0)
             slopes[..., lost], _ = self._chords(chosen[lost], -steps[lost])
         return slopes
@@ -40,7 +41,9 @@ class Quotients:
         with np.errstate(all="ignore"):
             curvatures = 2 * (a - b) / (first - second)
             slopes = a - curvatures * first / 2
-        return np.where(np.isfinite(slopes), slopes, np.where(np.isfinite(a), a, b)), curvatures
+        if not all_of(is_finite := np.isfinite(slopes)):
+            slopes = np.where(is_finite, slopes, np.where(np.isfinite(a), a, b))
+        return slopes, curvatures
 
     def complex_step(self, chosen: Indices, steps: Vector) -> np.ndarray:
         x = self._x.astype(complex)

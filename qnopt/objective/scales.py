@@ -52,7 +52,8 @@ class Scales(NamedTuple):
     def sizes(self, x: Vector) -> Vector:
         """A guess at how far each variable can sensibly move."""
         sizes = np.maximum(np.abs(x), np.abs(x - self.origin))
-        return np.where(sizes > _STANDS_FOR_ZERO, sizes, 1.0)
+        sizes[sizes <= _STANDS_FOR_ZERO] = 1.0
+        return sizes
 
     def loss_scale(self, f: float) -> float:
         """What is negligible beside this is negligible beside both |f| and the decrease made."""

@@ -9,7 +9,7 @@ from math import sqrt
 
 from qnopt.linalg.arrays import Vector
 from qnopt.linalg.vectors import dot, plus_multiple
-from qnopt.quasi_newton.stores.base import InverseHessian, Pair
+from qnopt.quasi_newton.stores.base import Pair
 
 # On one quadratic sᵀy₋ = s₋ᵀy. They may differ by this share of the pairs' sizes. From 0.025 to
 # 0.1, evaluations on CUTEst and on likelihoods differ by a few hundredths either way.
@@ -17,7 +17,7 @@ _MOST_ASYMMETRY = 0.05
 _LEAST_REMAINDER = 1e-8  # Of sᵀy. The subtraction then leaves half of its digits.
 
 
-def conjugated(pair: Pair, previous: tuple[Vector, Vector], store: InverseHessian) -> Pair:
+def conjugated(pair: Pair, previous: tuple[Vector, Vector]) -> Pair:
     """The pair as it is, unless the two agree with one quadratic."""
     s_old, y_old = previous
     sy_old, forward, backward = dot(s_old, y_old), dot(pair.s, y_old), dot(s_old, pair.y)
@@ -29,10 +29,7 @@ def conjugated(pair: Pair, previous: tuple[Vector, Vector], store: InverseHessia
         return pair
     if not abs(forward - backward) < _MOST_ASYMMETRY * sqrt(sy) * sqrt(sy_old):
         return pair
-    s, y, _, secant, g, g_end, g_next, _, sBs, sets_size, may_restart, _ = pair
-    s, y = plus_multiple(s, -beta, s_old), plus_multiple(y, -beta, y_old)
-    g = plus_multiple(g, beta / (secant.y - secant.g), y_old)  # At x + βs₋, where s now begins.
-    if sBs:  # The last update made H⁻¹s₋ = y₋.
-        sBs = max(sBs - beta * (2 * forward - beta * sy_old), 0.0) or None
-    direction = store.direction(g)
-    return Pair(s, y, sy, secant, g, g_end, g_next, direction, sBs, sets_size, may_restart, True)
+    s, y = plus_multiple(pair.s, -beta, s_old), plus_multiple(pair.y, -beta, y_old)
+    # The last update made H⁻¹s₋ = y₋.
+    sBs = pair.sBs and max(pair.sBs - beta * (2 * forward - beta * sy_old), 0.0)
+    return Pair(s, y, sy, *pair[3:8], sBs or None, pair.sets_size, pair.may_restart, True)

@@ -8,9 +8,11 @@ from qnopt.linalg.arrays import EPS, Vector
 from qnopt.linalg.vectors import dot, norm
 from qnopt.linesearch.line import Line
 from qnopt.objective.box import Box
+from qnopt.objective.counted import Objective
 from qnopt.objective.lengths import LOG_VARIANCE, measure_lengths
 from qnopt.objective.neighbourhood import Neighbourhood
-from qnopt.objective.scales import MOST_DENSE
+from qnopt.objective.point import Point
+from qnopt.objective.scales import MOST_DENSE, Scales
 
 _SAMPLE = 1000  # Variables enough to see a trend.
 LEAST_POWER = 0.25  # A network's weights give about 0, and a physical model's parameters about 1.
@@ -39,15 +41,18 @@ def squared(lengths: Vector) -> Vector:
     return np.clip(lengths, 1 / _LONGEST, _LONGEST) ** 2
 
 
-def fitted_diagonal(around: Neighbourhood, may_probe: bool) -> tuple[Vector | None, float]:
+def fitted_diagonal(
+    objective: Objective, point: Point, g: Vector, box: Box | None, scales: Scales, may_probe: bool
+) -> tuple[Vector | None, float]:
     """The diagonal, and the decrease to expect of the first step, or infinity if none is known.
 
     Differencing has measured the lengths already. With a gradient they cost two evaluations, which
     on CUTEst is more than they save, so they are probed only where the units seem to differ.
     """
-    x, g, box = around.point.x, around.gradient, around.box
-    guess, lengths, variance = _guessed_units(x, g), around.scales.lengths, 0.0
+    x = point.x
+    guess, lengths, variance = _guessed_units(x, g), scales.lengths, 0.0
     if lengths is None and may_probe and (guess is not None or _slopes_differ(g)):
+        around = Neighbourhood(objective, point, g, box, scales)
         movable = np.ones(len(x), bool) if box is None else box.lower < box.upper
         lengths = measure_lengths(around, movable, np.ones(len(x)) if guess is None else guess)
         variance = LOG_VARIANCE
@@ -114,13 +119,11 @@ def _guessed_units(x: Vector, g: Vector) -> Vector | None:
     A change of unit multiplies a variable and divides its slope. So fit |g| ∝ |x|⁻ᵖ, and take |x|ᵖ.
     """
     stride = 1 + len(x) // _SAMPLE
-    sample = np.abs((x[::stride], g[::stride]))
-    if not sample.all():
-        sample = sample[:, sample.all(axis=0)]
-    count = sample.shape[1]
-    if count < 2:
+    some_x, some_g = x[::stride], g[::stride]
+    is_seen = np.logical_and(some_x, some_g)
+    if (count := np.count_nonzero(is_seen)) < 2:
         return None
-    log_x, log_g = np.log(sample)
+    log_x, log_g = np.log(np.abs(some_x[is_seen])), np.log(np.abs(some_g[is_seen]))
     centre = log_x.sum() / count
     log_x -= centre
     power = min(1.0, -dot(log_x, log_g) / (dot(log_x, log_x) + SMALL_SPREAD))

@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 from scipy.linalg.blas import dgemm
-from scipy.linalg.lapack import dpotrf, dsyev, dtrtri
+from scipy.linalg.lapack import dpotrf, dsyevr, dtrtri
 
 from qnopt.linalg.arrays import Matrix, Vector
 from qnopt.objective.scales import MOST_DENSE
@@ -52,7 +52,7 @@ def fitted_inverse(pairs: Sequence[tuple[Vector, Vector]], guess: Matrix) -> Mat
         both /= errors[:, None, None] + _LEAST_ERROR
         s, y = _times(s, dtrtri(lower, lower=True)[0].T), _times(y, lower)
         # The normal equations AG + GA = YᵀS + SᵀY + 2A₀, with G = SᵀS + I, in G's eigenvectors.
-        values, vectors, _ = dsyev(_times(s.T, s))
+        values, vectors, *_ = dsyevr(_times(s.T, s))
         axes = _times(lower, vectors)
         measured = _times(_times(y, vectors).T, _times(s, vectors))
         prior = _times(axes.T * diagonal, axes)

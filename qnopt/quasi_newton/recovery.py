@@ -30,11 +30,13 @@ class Recovery:
     def __init__(self, objective: Objective, box: Box | None, transitions: Transitions) -> None:
         self._objective, self._box, self._transitions = objective, box, transitions
         self.model: Model | None = None
+        self.guess: Matrix | None = None  # At the inverse Hessian, before the check.
 
     def __call__(self, state: State, gain: float, search_failed: bool) -> tuple[State, Stop | None]:
         objective, scales = self._objective, state.scales
         around = Neighbourhood(objective, state.point, state.gradient, self._box, scales)
-        check = StationarityCheck(around, self._inverse_hessian(state))
+        self.guess = self._inverse_hessian(state)
+        check = StationarityCheck(around, self.guess)
         is_near_the_end = 0 <= gain <= NEWTON_REGION * scales.loss_scale(state.point.f)
         if objective.approximate and not (scales.is_central or is_near_the_end):
             check.measure_noise(search_failed)

@@ -14,7 +14,6 @@ from qnopt.linesearch.line import Line, Trial
 from qnopt.linesearch.searches import Search
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
-from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.objective.point import Point
 from qnopt.objective.scales import MOST_DENSE, UNDERFLOW, Scales, assumed_noise
 from qnopt.quasi_newton.bounded_step import bounded_step
@@ -30,7 +29,6 @@ from qnopt.quasi_newton.state import LastStep, State
 from qnopt.quasi_newton.stores import InverseHessian
 from qnopt.quasi_newton.transitions import Transitions
 from qnopt.stationarity.diagnosis import converged, unbounded
-from qnopt.stationarity.model import Model
 from qnopt.stationarity.monitor import PATIENCE, Monitor
 
 # The check is called when the gain that H predicts is this share of the loss scale. With a matrix
@@ -59,7 +57,7 @@ class QuasiNewtonSolver:
         self.objective, self.settings, self.box = objective, settings, box
         self._transitions = Transitions(settings.method, box, objective.budget)
         self._sizing_box = box if settings.method.scaled_start else None  # For the first trial.
-        self.final_model: Model | None = None  # That of a check which ended the run.
+        self.final_check: Recovery | None = None  # The one that ended the run, if one did.
 
     def start(self, x: Vector) -> Stop | None:
         store, x = self.settings.first_store(), self._inside(x)
@@ -150,7 +148,7 @@ class QuasiNewtonSolver:
         recovery = Recovery(self.objective, self.box, self._transitions)
         with np.errstate(all="ignore"):
             state, stop = recovery(self.state, -line.start.slope, search_failed)
-        self.final_model = recovery.model if stop else None
+        self.final_check = recovery if stop else None
         return stop if state is self.state else self._commit(state) or stop
 
     def _commit(self, state: State) -> Stop | None:
@@ -172,9 +170,15 @@ class QuasiNewtonSolver:
         diagonal, expected = identity_in_range(point.g), inf
         gradient, _ = self._transitions.projected_gradient(point)
         if settings.method.scaled_start and not settings.tolerances.at_point(gradient):
-            around = Neighbourhood(self.objective, point, gradient, self.box, state.scales)
             with suppress(BudgetSpent), np.errstate(all="ignore"):
-                diagonal, expected = fitted_diagonal(around, settings.may_probe_start)
+                diagonal, expected = fitted_diagonal(
+                    self.objective,
+                    point,
+                    gradient,
+                    self.box,
+                    state.scales,
+                    settings.may_probe_start,
+                )
         if diagonal is None:
             return state
         return state._replace(

@@ -4,7 +4,7 @@ import numpy as np
 
 from qnopt.driver.budget import Budget
 from qnopt.linalg.arrays import Mask, Vector
-from qnopt.linalg.vectors import add_multiple, dot, masked
+from qnopt.linalg.vectors import add_multiple, all_of, any_of, dot, masked
 from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.box import Box
 from qnopt.objective.point import Point
@@ -39,13 +39,14 @@ class Transitions:
         store, direction = updated or (store, store.direction(gradient))
 
         scales, counts = state.scales, state.counts
+        origin, decrease, noise, lengths, is_central = scales
         return State(
             point,
             store,
             gradient,
             direction,
             free,
-            Scales(scales.origin, scales.decrease - trial.change, *scales[2:]),
+            Scales(origin, decrease - trial.change, noise, lengths, is_central),
             state.is_initial and updated is None,
             LastStep(trial.step, -trial.change, False, line.is_parabola(trial, _TRUSTED_MISFIT)),
             state.stagnation.after(line, trial, scales, is_updated=updated is not None),
@@ -123,7 +124,7 @@ class Transitions:
     def _rule(self, state: State, pair: Pair) -> UpdateRule:
         if pair.is_conjugate:
             return self._unscaled
-        if state.free is not None and not state.free.all():
+        if state.free is not None and not all_of(state.free):
             return self._with_positive_phi
         return self._method.update
 
@@ -148,7 +149,7 @@ class Transitions:
         """The step's pair, if its curvature is positive, and whether its u was guarded."""
         method, point, g = self._method, trial.point, state.gradient
         g_next_old_set = g_next  # A pair belongs to the variables that were free for its step.
-        if free is not None and state.free is not None and not np.array_equal(free, state.free):
+        if free is not None and state.free is not None and any_of(free != state.free):
             g_next_old_set = masked(point.g, state.free)
         if trial.projected:
             s = point.x - state.point.x
@@ -183,5 +184,5 @@ class Transitions:
             method.adaptive_restart,
         )
         if method.uses_quadratics and state.pairs:
-            pair = conjugated(pair, state.pairs[-1], state.inverse_hessian)
+            pair = conjugated(pair, state.pairs[-1])
         return pair, secant.guarded

@@ -14,7 +14,7 @@ import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import EPS, Matrix, Vector
-from qnopt.linalg.vectors import norm
+from qnopt.linalg.vectors import any_of, norm
 from qnopt.objective.neighbourhood import GoalReached, Neighbourhood, random_vector
 from qnopt.objective.noise import ROUGHEST, measure_noise
 from qnopt.objective.point import Point
@@ -73,7 +73,7 @@ class StationarityCheck:
             return finding
         step = end.x - point.x
         is_idle = (np.abs(step) > _FAR * around.sizes) | ((point.g == 0) & (end.g == 0))
-        if not step[is_idle].any():
+        if not any_of(step[is_idle]):
             return finding
         around.goal = -inf
         near = around.at(step * ~is_idle, inf)
@@ -164,7 +164,7 @@ class StationarityCheck:
         """Take the model's step, unless the function contradicts it. It may be the last one."""
         around, point = self._around, self._point
         step, gain, tolerance = self.model.newton_step, self.model.gain, self._around.noise
-        end = around.at(step) if step.any() else point
+        end = around.at(step) if any_of(step) else point
         shortfall = gain - (point.f - end.f)
         if not shortfall <= gain / 2 + around.noise or around.lowest.f < end.f - tolerance:
             return None
@@ -179,7 +179,7 @@ class StationarityCheck:
         if not is_last:
             return Finding(end, None)
         end = self._polished(end)
-        is_better = end.f <= point.f + tolerance and not np.array_equal(end.x, point.x)
+        is_better = end.f <= point.f + tolerance and any_of(end.x != point.x)
         return Finding(end if is_better else None, self._stationary())
 
     def _polished(self, end: Point) -> Point:

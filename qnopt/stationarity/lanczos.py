@@ -10,6 +10,7 @@ from math import sqrt
 import numpy as np
 
 from qnopt.linalg.arrays import Vector
+from qnopt.linalg.vectors import any_of, largest
 from qnopt.objective.neighbourhood import Neighbourhood, random_vector
 from qnopt.objective.scales import MOST_DENSE
 from qnopt.stationarity.metric import Metric
@@ -37,17 +38,18 @@ def explore(
     """
     is_routine = len(model.free) > MOST_DENSE and around.scales.decrease > 0
     basis = np.empty((model.capacity, metric.size))  # Orthonormal, of the whitened candidates.
-    residuals = np.array(
-        [around.gradient * model.free, metric.gradient(random_vector(metric.size, 0))]
-    )
+    residuals = np.empty((2, len(model.free)))
+    residuals[0] = around.gradient * model.free
+    residuals[1] = metric.gradient(random_vector(metric.size, 0))
     longest = 0.0  # The largest ratio of the inverse Hessian to the metric along a direction.
     for k in range(model.capacity):
-        downhill, random = (_off(metric.whitened_gradient(r), basis[:k]) for r in residuals)
+        downhill = _off(metric.whitened_gradient(residuals[0]), basis[:k])
+        random = _off(metric.whitened_gradient(residuals[1]), basis[:k])
         remaining = downhill.dot(downhill) * longest / 2
         is_left = remaining > max(tolerance, _FORCING * model.gain)
         if is_routine and k >= _ROUTINE_DIRECTIONS and model.gain <= tolerance:
             return True
-        is_downhill = (is_left and model.uses_gradients) or (k == 0 and downhill.any())
+        is_downhill = (is_left and model.uses_gradients) or (k == 0 and any_of(downhill))
         if is_downhill:
             candidate = -downhill
         elif not model.uses_gradients or model.flat or not around.scales.decrease:
@@ -56,9 +58,11 @@ def explore(
             candidate = random
         else:
             return True
-        candidate = candidate / np.abs(candidate).max()
+        candidate = candidate / largest(candidate)
         basis[k] = candidate / sqrt(candidate.dot(candidate))
         if model.extend(metric.step(basis[k]), prober):
+            if model.count == metric.size:
+                break
             direction = model.directions[-1]
             whitened = metric.whitened_step(direction)
             longest = max(longest, whitened.dot(whitened))

@@ -9,6 +9,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dtrtri
 
 from qnopt.linalg.arrays import Mask, Matrix, Vector
+from qnopt.linalg.vectors import all_of
 
 
 class Metric(NamedTuple):
@@ -22,9 +23,9 @@ class Metric(NamedTuple):
     @classmethod
     def dense(cls, matrix: Matrix, free: Mask) -> "Metric | None":
         """None unless the matrix is positive definite."""
-        is_whole = free.all()
+        is_whole = all_of(free)
         lower, failure = dpotrf(matrix if is_whole else matrix[np.ix_(free, free)], lower=True)
-        if failure or not np.isfinite(lower.trace()):
+        if failure or not all_of(np.isfinite(lower)):
             return None
         if is_whole:
             return cls(lower, dtrtri(lower, lower=True)[0].T)

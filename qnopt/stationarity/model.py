@@ -12,6 +12,7 @@ import numpy as np
 from scipy.linalg.lapack import dgels
 
 from qnopt.linalg.arrays import Matrix, Vector
+from qnopt.linalg.vectors import all_of, any_of
 from qnopt.objective.neighbourhood import Neighbourhood, Probe
 from qnopt.stationarity.variables import Variables
 
@@ -41,8 +42,9 @@ class Model:
         self.capacity = capacity = min(count, most)
         self.uses_gradients = not around.objective.approximate or count > MOST_DIRECTIONS
         self.count = 0
-        self._directions, self._products = np.empty((2, capacity, n))
-        self._slopes, self._curvatures = np.zeros((2, capacity))  # The latter are the probes'.
+        self._directions, self._products = np.empty((capacity, n)), np.empty((capacity, n))
+        self._slopes = np.zeros(capacity)
+        self._curvatures = np.zeros(capacity)  # Of the probes.
         self._from_probes = np.zeros((capacity, capacity))  # Each direction as their combination.
         self.probes: list[Probe] = []
         self.unmodelled: list[Probe] = []  # Concave, or straight.
@@ -73,7 +75,7 @@ class Model:
         if self.count and not self.uses_gradients:  # They satisfy pⱼᵀApₖ = δⱼₖ.
             _, shortest, _ = dgels(directions / self._lengths, np.eye(len(self.free), self.count))
             products = shortest.T / self._lengths
-        return tuple(zip(directions, products, strict=True))
+        return tuple([(directions[k], products[k]) for k in range(self.count)])
 
     def lengths(self) -> Vector:
         """Those that equilibrate the model, for the variables that it has seen."""
@@ -98,7 +100,8 @@ class Model:
         if self.uses_gradients:
             product = self._product(probe)
             self._products[k] = (product - overlaps.dot(self.products)) * scale
-            self._directions[k][(product == 0) & (self._around.point.g == 0)] = 0  # f ignores them.
+            if not all_of(product):  # Leave out the variables that f ignores.
+                self._directions[k][(product == 0) & (self._around.point.g == 0)] = 0
         self._from_probes[k] = -scale * overlaps.dot(self._from_probes[:k])
         self._from_probes[k, k] = scale
         self._curvatures[k] = probe.curvature
@@ -112,7 +115,7 @@ class Model:
         if self.uses_gradients and self.count:
             direction = direction - self.products.dot(direction).dot(self.directions)
         for _ in range(_MOST_REPEATS):
-            probe = prober(direction) if direction.any() else None
+            probe = prober(direction) if any_of(direction) else None
             self.is_null = probe is None
             if probe is None or probe.curvature < self._around.band.least or not self.count:
                 return probe, overlaps

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnopt.linalg.arrays import Mask, Matrix, Vector
+from qnopt.linalg.vectors import all_of
 from qnopt.objective.lengths import measure_lengths
 from qnopt.objective.neighbourhood import Neighbourhood
 from qnopt.stationarity.metric import Metric
@@ -30,7 +31,8 @@ def classify(around: Neighbourhood, inverse_hessian: Matrix | None) -> Variables
     shortest = _LEAST_ROUNDINGS / sqrt(around.band.target) * around.resolution
     if inverse_hessian is not None:
         least = shortest if lengths is None else np.maximum(shortest, _LEAST_LENGTH * lengths)
-        inverse_hessian = inverse_hessian + np.diag(least * least)
+        inverse_hessian = inverse_hessian.copy()
+        inverse_hessian.flat[:: len(free) + 1] += least * least
         metric = Metric.dense(inverse_hessian, free)
     if metric is not None:
         lengths = 1 / np.sqrt((metric.inverse**2).sum(axis=1))
@@ -43,7 +45,7 @@ def classify(around: Neighbourhood, inverse_hessian: Matrix | None) -> Variables
         inwards = np.where(above > below, 1.0, -1.0) * (box.lower < box.upper)
         is_pressed = point.g * inwards * lengths > sqrt(around.band.target)
         inwards *= ~(free | is_pressed)
-        if metric is not None and inverse_hessian is not None and not free.all():
+        if metric is not None and inverse_hessian is not None and not all_of(free):
             metric = Metric.dense(inverse_hessian, free) if free.any() else None
     return Variables(free, inwards, lengths, metric or Metric.diagonal(lengths, free))
 

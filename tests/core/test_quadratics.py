@@ -38,18 +38,17 @@ def two_pairs(seed, change=0.0):
 @pytest.mark.parametrize("seed", range(5))
 def test_a_conjugated_pair_is_a_true_pair_of_the_quadratic(seed):
     hessian, store, previous, pair = two_pairs(seed)
-    new = conjugated(pair, previous, store)
+    new = conjugated(pair, previous)
     assert new.is_conjugate
     assert new.s @ previous[1] == pytest.approx(0, abs=1e-10)
     assert_allclose(new.y, hessian @ new.s, atol=1e-10)
-    assert_allclose(new.g + new.y, pair.g_next, atol=1e-10)
     assert new.sy == pytest.approx(new.s @ new.y)
     assert new.sBs == pytest.approx(new.s @ np.linalg.solve(store.todense(), new.s))
 
 
 def test_pairs_that_no_quadratic_has_are_left_alone():
-    _, store, previous, pair = two_pairs(0, change=0.3)
-    assert conjugated(pair, previous, store) is pair
+    _, _, previous, pair = two_pairs(0, change=0.3)
+    assert conjugated(pair, previous) is pair
 
 
 @pytest.mark.parametrize("name", USERS)

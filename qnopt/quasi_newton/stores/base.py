@@ -37,7 +37,7 @@ class Pair(NamedTuple):
     sBs: float | None  # sᵀH⁻¹s, known only where s is a multiple of −Hg.
     sets_size: bool  # H is a guess whose size this pair should set.
     may_restart: bool = False  # H may start afresh from this pair if it has gone stale.
-    is_conjugate: bool = False  # To the pair before.
+    is_conjugate: bool = False  # To the pair before. Then y is no combination of the gradients.
 
 
 class InverseHessian(ABC):
@@ -137,11 +137,14 @@ class Dense(Broyden):
     def _update(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector, float] | None:
         s, y, sy, secant, _, g_next_old_set, g_next, direction, sBs, sets_size, _, _ = pair
         next_direction = self.direction(g_next_old_set)
-        Hy = direction - next_direction
-        if secant.y != 1:
-            Hy *= secant.y
-        if secant.g:
-            Hy = add_multiple(Hy, -secant.g, direction)
+        if pair.is_conjugate:
+            Hy = -self.direction(y)
+        else:
+            Hy = direction - next_direction
+            if secant.y != 1:
+                Hy *= secant.y
+            if secant.g:
+                Hy = add_multiple(Hy, -secant.g, direction)
         yHy = dot(y, Hy)
         if (terms := broyden_terms(sy, yHy, sBs, sets_size, rule, len(s))) is None:
             return None

@@ -73,10 +73,15 @@ class Limited(InverseHessian):
         new.rows = self.rows.appended(s, size).appended(y, size).without_oldest(2 * dropped)
         new._projected = None, self._projected[1]
 
-        with_g = self._products(pair.g)[2 * dropped :]
-        with_y = new._products(pair.g_next_old_set)[:-2] - with_g
-        if size * secant.y != 1 or secant.g:
-            with_y = size * (secant.y * with_y + secant.g * with_g)
+        if pair.is_conjugate:
+            with_y = new.rows.project(y)[:-2]
+        else:
+            with_g = self._products(pair.g)[2 * dropped :]
+            with_y = new._products(pair.g_next_old_set)[:-2] - with_g
+            if secant.y != 1 or secant.g:
+                with_y = secant.y * with_y + secant.g * with_g
+        if size != 1:
+            with_y *= size
         new._sy = _bordered(self._sy[dropped:, dropped:], with_y[0::2], size * pair.sy * size)
         new._yy = _bordered(self._yy[dropped:, dropped:], with_y[1::2], size * yy * size)
         return new, new.direction(pair.g_next)

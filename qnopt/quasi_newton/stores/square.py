@@ -4,12 +4,12 @@ from functools import lru_cache
 from typing import Self
 
 import numpy as np
-from scipy.linalg.blas import dsymv, dsyr, dsyr2
+from scipy.linalg.blas import daxpy, ddot, dscal, dsymv, dsyr, dsyr2
 
 from qnopt.linalg.arrays import Mask, Matrix, Vector
-from qnopt.linalg.vectors import add_multiple
-from qnopt.quasi_newton.stores.base import Arrays, Dense, Weights
+from qnopt.quasi_newton.stores.base import Arrays, Dense, Pair, Weights, broyden_terms
 from qnopt.quasi_newton.stores.staleness import Staleness, restore_staleness, staleness_arrays
+from qnopt.quasi_newton.updates import UpdateRule
 
 
 class Square(Dense):
@@ -23,16 +23,29 @@ class Square(Dense):
 
     @classmethod
     def from_diagonal(cls, diagonal: Vector) -> Self:
-        return cls(np.diag(diagonal).T, Staleness.of_diagonal(diagonal))
+        matrix = np.zeros((len(diagonal),) * 2, order="F")
+        matrix.flat[:: len(diagonal) + 1] = diagonal
+        return cls(matrix, Staleness.of_diagonal(diagonal))
 
     def direction(self, g: Vector) -> Vector:
         return dsymv(-1.0, self._matrix, g)
 
+    def _update(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector, float] | None:
+        """A product with so small a matrix costs less than the arithmetic that would save it."""
+        Hy = dsymv(1.0, self._matrix, pair.y)
+        yHy = ddot(pair.y, Hy)
+        if (terms := broyden_terms(pair.sy, yHy, pair.sBs, pair.sets_size, rule, len(Hy))) is None:
+            return None
+        new = self.plus(terms[0], pair.s, Hy, terms[1])
+        return new, new.direction(pair.g_next), yHy
+
     def plus(self, factor: float, s: Vector, t: Vector, weights: Weights) -> Self:
         ss, st, tt = weights
         # The sum is suᵀ + usᵀ + c ttᵀ. Arguments go by position, since keywords cost a microsecond.
-        n, u = len(s), add_multiple(ss / 2 * s, st, t)
-        matrix = dsyr2(1.0, s, u, 0, 1, 0, 1, 0, n, self._matrix * factor, 1)
+        n = len(s)
+        u = daxpy(t, dscal(ss / 2, s.copy()), n, st)
+        matrix = self._matrix.copy("F") if factor == 1 else self._matrix * factor
+        matrix = dsyr2(1.0, s, u, 0, 1, 0, 1, 0, n, matrix, 1)
         if tt:
             matrix = dsyr(tt, t, 0, 1, 0, n, matrix, 1)
         return type(self)(matrix, self.staleness)

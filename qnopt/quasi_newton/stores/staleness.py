@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qnopt.linalg.arrays import UNDERFLOW, Vector
-from qnopt.linalg.vectors import dot
+from qnopt.linalg.vectors import any_of, dot
 
 # H chose the step, which favours the rival. The ratio of the misses is typically 0.2 to 0.8 where a
 # restart helps (separate valleys, factorisation), and 3 to 10,000 on networks.
@@ -42,7 +42,7 @@ class Staleness(NamedTuple):
 
     @classmethod
     def of_diagonal(cls, diagonal: Vector) -> "Staleness":
-        return cls() if diagonal.min() == diagonal.max() else cls(np.sqrt(diagonal))
+        return cls(np.sqrt(diagonal)) if any_of(diagonal != diagonal[0]) else cls()
 
     @property
     def lead(self) -> float:

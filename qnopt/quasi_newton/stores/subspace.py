@@ -95,6 +95,9 @@ class Subspace(Broyden):
     def _update(self, pair: Pair, rule: UpdateRule) -> tuple[Self, Vector, float] | None:
         self._make_room()
         new, secant, g = self._twin(), pair.secant, self._gradient
+        if pair.is_conjugate:  # Take the gradient at its start, which makes y a combination again.
+            start = (secant.y * pair.g_next_old_set - pair.y) / (secant.y - secant.g)
+            pair = pair._replace(g=start, direction=self.direction(start))
         if not (pair.g is g.v or np.array_equal(pair.g, g.v)):
             g, _ = new._include(pair.g)
         alpha = _multiple(pair.s, pair.direction)
