@@ -1,5 +1,6 @@
 """Numba kernels for long vectors and thin matrices. `vectors` and `rows` give their formulas."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
 from typing import Any, TypeVar
@@ -16,6 +17,7 @@ T = TypeVar("T")
 kernel = compiled(fastmath={"reassoc", "contract"})
 
 _ENTRIES_PER_THREAD = 600_000  # Less work than this is over before a thread has woken.
+_ENTRIES_BESIDE_TORCH = 1_600_000  # Its idle threads spin, so ours wait longer for a core.
 _CHUNK = 32_768  # The piece of a vector that stays in cache while the rows stream past.
 # Rows are read twelve at a time, as three fours. That keeps memory 1.4 times as busy as four do.
 GROUP = 12
@@ -25,7 +27,7 @@ Four = tuple[Any, Any, Any, Any]
 
 
 def parts_for(entries: int) -> int:
-    shares = entries // _ENTRIES_PER_THREAD
+    shares = entries // (_ENTRIES_BESIDE_TORCH if "torch" in sys.modules else _ENTRIES_PER_THREAD)
     return min(thread_count(), shares) if shares > 1 else 1
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qnopt.linalg.arrays import EPS, Vector
+from qnopt.linalg.arrays import EPS, OVERFLOW, Vector
 from qnopt.linalg.vectors import all_of, dot, masked, norm, plus_multiple
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
@@ -55,10 +55,10 @@ class Line:
         change, slope = point.f - origin.f, dot(point.g, moving)
 
         if not (isfinite(change) and isfinite(point.gradient_norm) and isfinite(slope)):
-            if 0 < change < inf or (self._objective.approximate and -1e290 < change <= 0):
+            if 0 < change < inf or (self._objective.approximate and -OVERFLOW < change <= 0):
                 return Trial(step, change, nan, point)
             self.left_domain = True
-            self.fell_to_infinity |= change < -1e290
+            self.fell_to_infinity |= change < -OVERFLOW
             return Trial(step, inf, nan, point)
         if abs(change) <= self.noise:  # Rounding hides the change, but the slopes still show it.
             estimate = step * (first_slope + slope) / 2

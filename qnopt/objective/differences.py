@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from qnopt.driver.budget import Budget
-from qnopt.linalg.arrays import EPS, Vector
+from qnopt.linalg.arrays import EPS, UNDERFLOW, Vector
 from qnopt.linalg.vectors import norm
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
@@ -20,7 +20,7 @@ from qnopt.objective.length_search import LengthSearch
 from qnopt.objective.neighbourhood import LEAST_ROUNDINGS
 from qnopt.objective.point import Point, without_gradient
 from qnopt.objective.quotients import Quotients
-from qnopt.objective.scales import UNDERFLOW, Scales, assumed_noise
+from qnopt.objective.scales import Scales, assumed_noise
 
 SCHEMES = ("2-point", "3-point", "cs")
 # Lengths need only be right to a small factor, so their probes may change f by this share of it.

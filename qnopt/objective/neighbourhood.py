@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qnopt.linalg.arrays import EPS, Vector
+from qnopt.linalg.arrays import EPS, UNDERFLOW, Vector
 from qnopt.linalg.vectors import any_of, dot, largest, norm
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.length_search import LengthSearch
 from qnopt.objective.point import Point
-from qnopt.objective.scales import NEAR, UNDERFLOW, ZERO_RESOLUTION, Band, Scales, assumed_noise
+from qnopt.objective.scales import NEAR, ZERO_RESOLUTION, Band, Scales, assumed_noise
 
 NEGLIGIBLE = 1e-14  # A decrease, as a share of the loss scale. It is about the rounding of a sum.
 LEAST_ROUNDINGS = 30  # A probe spans this many roundings of x, so that it keeps its direction.

@@ -8,9 +8,9 @@ from math import inf, isfinite
 
 import numpy as np
 
-from qnopt.linalg.arrays import Vector
+from qnopt.linalg.arrays import UNDERFLOW, Vector
 from qnopt.objective.neighbourhood import Neighbourhood
-from qnopt.objective.scales import UNDERFLOW, assumed_noise
+from qnopt.objective.scales import assumed_noise
 
 _OFFSETS = np.array([0, 1, 1.9, 3.2, 4.1, 5.3, 6])  # Uneven, so that rounding shows no pattern.
 _PARABOLA = np.vander(_OFFSETS, 3)

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qnopt.linalg.arrays import Vector
+from qnopt.linalg.arrays import UNDERFLOW, Vector
 
 # Up to this many variables, work of order n³ at the end of a run costs no more than its iterations.
 MOST_DENSE = 200
-UNDERFLOW = 1e-285  # Below it, products lose their digits.
 # A long sum is wrong by several units in the last place: this gives 450 in float64, 15 in float32.
 _SUM_ROUNDING_POWER = 0.83
 # A minimum at zero never meets the rounding of x, so this share of the start stands in for it.

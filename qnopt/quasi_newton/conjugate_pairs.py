@@ -30,6 +30,7 @@ def conjugated(pair: Pair, previous: tuple[Vector, Vector]) -> Pair:
     if not abs(forward - backward) < _MOST_ASYMMETRY * sqrt(sy) * sqrt(sy_old):
         return pair
     s, y = plus_multiple(pair.s, -beta, s_old), plus_multiple(pair.y, -beta, y_old)
-    # The last update made H⁻¹s₋ = y₋.
-    sBs = pair.sBs and max(pair.sBs - beta * (2 * forward - beta * sy_old), 0.0)
-    return Pair(s, y, sy, *pair[3:8], sBs or None, pair.sets_size, pair.may_restart, True)
+    _, _, _, secant, g, g_end, g_next, direction, sBs, sets_size, may_restart, _ = pair
+    if sBs:  # The last update made H⁻¹s₋ = y₋.
+        sBs = max(sBs - beta * (2 * forward - beta * sy_old), 0.0) or None
+    return Pair(s, y, sy, secant, g, g_end, g_next, direction, sBs, sets_size, may_restart, True)

@@ -9,13 +9,13 @@ import numpy as np
 
 from qnopt.driver.budget import BudgetSpent
 from qnopt.driver.stopping import Reason, Stop, Tolerances
-from qnopt.linalg.arrays import Vector
+from qnopt.linalg.arrays import UNDERFLOW, Vector
 from qnopt.linesearch.line import Line, Trial
 from qnopt.linesearch.searches import Search
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.point import Point
-from qnopt.objective.scales import MOST_DENSE, UNDERFLOW, Scales, assumed_noise
+from qnopt.objective.scales import MOST_DENSE, Scales, assumed_noise
 from qnopt.quasi_newton.bounded_step import bounded_step
 from qnopt.quasi_newton.first_matrix import (
     FIRST_DECREASE_IN_BOX,
@@ -170,15 +170,9 @@ class QuasiNewtonSolver:
         diagonal, expected = identity_in_range(point.g), inf
         gradient, _ = self._transitions.projected_gradient(point)
         if settings.method.scaled_start and not settings.tolerances.at_point(gradient):
+            start = self.objective, point, gradient, self.box, state.scales
             with suppress(BudgetSpent), np.errstate(all="ignore"):
-                diagonal, expected = fitted_diagonal(
-                    self.objective,
-                    point,
-                    gradient,
-                    self.box,
-                    state.scales,
-                    settings.may_probe_start,
-                )
+                diagonal, expected = fitted_diagonal(*start, settings.may_probe_start)
         if diagonal is None:
             return state
         return state._replace(
@@ -187,7 +181,7 @@ class QuasiNewtonSolver:
         )
 
     def _first_trial(self, line: Line) -> float:
-        """Expect the last step's decrease again; with nothing to go on, move about a unit."""
+        """Expect the last step's decrease again; after a parabola, trust H's own step."""
         state, longest = self.state, self.settings.longest_first_trial
         decrease = state.last_step.decrease
         if state.is_initial and decrease == inf:

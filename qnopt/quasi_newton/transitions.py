@@ -3,12 +3,12 @@
 import numpy as np
 
 from qnopt.driver.budget import Budget
-from qnopt.linalg.arrays import Mask, Vector
+from qnopt.linalg.arrays import UNDERFLOW, Mask, Vector
 from qnopt.linalg.vectors import add_multiple, all_of, any_of, dot, masked
 from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.box import Box
 from qnopt.objective.point import Point
-from qnopt.objective.scales import UNDERFLOW, Scales
+from qnopt.objective.scales import Scales
 from qnopt.quasi_newton.conjugate_pairs import conjugated
 from qnopt.quasi_newton.fitted_hessian import with_pairs
 from qnopt.quasi_newton.methods import Method
@@ -155,7 +155,8 @@ class Transitions:
             s = point.x - state.point.x
             sg = dot(s, g)
         else:
-            s, sg = trial.step * line.direction, trial.step * line.start.slope
+            s = line.direction if trial.step == 1 else trial.step * line.direction
+            sg = trial.step * line.start.slope
         y = g_next_old_set - g
         sy, decrease = dot(s, y), state.point.f - point.f
 

@@ -9,9 +9,8 @@ from math import inf, sqrt
 import numpy as np
 
 from qnopt.driver.stopping import Reason, Stop
-from qnopt.linalg.arrays import EPS, Mask, Vector
+from qnopt.linalg.arrays import EPS, UNDERFLOW, Mask, Vector
 from qnopt.linalg.vectors import dot, norm
-from qnopt.objective.scales import UNDERFLOW
 from qnopt.sqp.problem import Problem
 from qnopt.sqp.state import SqpState
 

@@ -6,11 +6,11 @@ Nothing here ends a run in success: it only calls for the stationarity check.
 from math import inf, sqrt
 from typing import NamedTuple
 
-from qnopt.linalg.arrays import EPS, Vector
+from qnopt.linalg.arrays import EPS, OVERFLOW, Vector
 from qnopt.linalg.vectors import norm
 from qnopt.linesearch.line import Line, Trial
 from qnopt.objective.counted import Objective
-from qnopt.objective.scales import UNDERFLOW, ZERO_RESOLUTION, Scales
+from qnopt.objective.scales import ZERO_RESOLUTION, Scales
 
 FARTHEST = 1e100  # Beyond this multiple of the start, squares of x approach overflow.
 # Trials spent while neither the loss nor the gain that H predicts fell. Inside the noise of f,
@@ -42,7 +42,7 @@ class Monitor:
 
     def diverges(self, line: Line) -> bool:
         point = line.start.point
-        return line.x_norm > FARTHEST * max(1.0, self._origin_norm) or point.f < -1 / UNDERFLOW
+        return line.x_norm > FARTHEST * max(1.0, self._origin_norm) or point.f < -OVERFLOW
 
     def is_late_leap(self, line: Line, trial: Trial, scales: Scales, last_decrease: float) -> bool:
         """Whether a run that had all but settled moves far, as it does towards an asymptote."""
