@@ -35,7 +35,7 @@ _LISTS = {
     "methods": f"a set (all, qnopt, peers, scipy), a name ({', '.join(_METHOD_NAMES)}) or a Python "
     "file that defines qnopt.Method objects or functions with minimize's signature; options "
     "follow colons, as in bfgs:c2=0.5 (default: all)",
-    "line_searches": "for qnopt's methods: strong-wolfe, wolfe, exact (default: each one's own)",
+    "line_searches": "for qnopt's methods: default (each one's own), strong-wolfe, wolfe, exact",
     "stops": "stopping rules: precision, himmelblau, gtol=1e-6",
 }
 _VALUES = {

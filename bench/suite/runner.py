@@ -25,7 +25,7 @@ def benchmark(
     problems: Any = "quick",
     methods: Any = None,
     *,
-    line_searches: Any = None,
+    line_searches: Any = "default",
     stops: Any = "precision",
     seeds: int = 3,
     budget: int = 2000,

@@ -160,7 +160,7 @@ def _settings(
 ) -> Settings:
     if options.u_guard is not None:
         method = replace(method, secant=with_guard(method.secant, options.u_guard))
-    search = options.line_search or method.line_search
+    search = options.line_search or method.line_search(n)
     return Settings(
         method,
         partial(first_store, method, n, options.maxcor, options.hess_inv0),

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
+from qnopt.objective.scales import MOST_DENSE
 from qnopt.quasi_newton import secants, updates
 
 # With no method named, the most variables whose matrix is kept whole. See docs/subspace.md.
@@ -20,12 +21,19 @@ class Method:
     limited: bool = False  # Keep a budget of vectors in place of the whole matrix.
     adaptive_restart: bool = False  # Start H afresh where it has gone stale.
     uses_quadratics: bool = False  # Conjugate pairs and null steps, where f is near a quadratic.
-    line_search: str = "strong-wolfe"  # Unless the caller names another.
 
     @property
     def keeps_pairs(self) -> bool:
         """Limited BFGS keeps the latest pairs. Other limited methods keep a subspace."""
         return self.limited and self.update is updates.bfgs
+
+    def uses_quadratics_with(self, n: int) -> bool:
+        """Pairs are kept only for few variables. Networks, which have many, gain nothing by it."""
+        return self.uses_quadratics and n <= MOST_DENSE
+
+    def line_search(self, n: int) -> str:
+        """The default. A conjugate pair makes up for a step that went past the line's minimum."""
+        return "wolfe" if self.uses_quadratics_with(n) else "strong-wolfe"
 
 
 _DEFAULT = Method(
@@ -35,7 +43,6 @@ _DEFAULT = Method(
     scaled_start=True,
     adaptive_restart=True,
     uses_quadratics=True,
-    line_search="wolfe",
 )
 
 METHODS = {

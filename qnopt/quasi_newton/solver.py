@@ -91,7 +91,7 @@ class QuasiNewtonSolver:
         self.state, point = state, state.point
         self.objective.forget_all_but(point)
         self._monitor = Monitor(self.objective, state.scales.origin)
-        self._uses_quadratics = self.settings.method.uses_quadratics and len(point.x) <= MOST_DENSE
+        self._uses_quadratics = self.settings.method.uses_quadratics_with(len(point.x))
         if not point.finite:
             what = "The gradient is not finite" if abs(point.f) < inf else f"The loss is {point.f}"
             return Stop(Reason.NOT_FINITE, f"{what} at the starting point.")

@@ -59,7 +59,7 @@ class Descent:
         self._settings = Settings(
             method,
             first_store,
-            Search(options.line_search_fn or method.line_search),
+            Search(options.line_search_fn or method.line_search(replica.parameters.size)),
             options.tolerances,
             longest_first_trial=options.lr,
             may_probe_start=options.max_eval is None and options.iterations >= 1,

@@ -13,7 +13,7 @@ from bench.suite.measuring.peers import PEERS, Iterated, Peer
 from bench.suite.user_code.pickling import Pickled
 from qnopt.driver.stopping import Tolerances
 
-DEFAULT = "default"  # Whatever `qnopt.minimize` runs when no method is named.
+DEFAULT = "default"  # Whatever `qnopt.minimize` runs when no method, or no search, is named.
 SQP = "sqp"
 
 
@@ -61,7 +61,8 @@ class SolverSpec:
         if meter.case.constraints is None:
             arguments |= {"fun": meter, "jac": True}
             stop = "himmelblau" if self.stop == "himmelblau" else None
-            chosen = {"line_search": self.line_search, "stop": stop, "gtol": self._gtol}
+            search = None if self.line_search == DEFAULT else self.line_search
+            chosen = {"line_search": search, "stop": stop, "gtol": self._gtol}
             options |= {name: value for name, value in chosen.items() if value is not None}
         return qnopt.minimize(
             method=method,

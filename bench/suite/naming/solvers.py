@@ -15,10 +15,10 @@ from bench.suite.measuring.solvers import DEFAULT, SQP, SolverSpec
 from bench.suite.naming import syntax
 from bench.suite.user_code.files import FileVariable, defined_in, names_a_file
 from bench.suite.user_code.pickling import pickled
-from qnopt import METHODS, Method
+from qnopt import METHODS, Method, checks
 from qnopt.extras import how_to_install
 from qnopt.interfaces.options import Options, read_options
-from qnopt.quasi_newton.methods import choose_method
+from qnopt.linesearch.searches import KINDS
 
 _QUASI_NEWTON_PEERS = ["scipy-bfgs", "scipy-l-bfgs-b", *(p for p in PEERS if p not in SCIPY_PEERS)]
 _CONSTRAINED_PEERS = ["scipy-slsqp", "scipy-trust-constr"]
@@ -32,9 +32,7 @@ def read_solvers(
 
     A set, such as "all", stands for those of its members that can take the problems' `limits`.
     """
-    searches: list[str | None] = [None]  # Each method's own.
-    if line_searches is not None:
-        searches = list(dict.fromkeys(map(_line_search, syntax.items(line_searches))))
+    searches = list(dict.fromkeys(map(_line_search, syntax.items(line_searches))))
     rules = list(dict.fromkeys(map(_stopping_rule, syntax.items(stops))))
     if not (searches and rules):
         raise ValueError("Give at least one line search and one stopping rule.")
@@ -43,7 +41,7 @@ def read_solvers(
     combined = []
     for solver, stop, search in product(_specs(methods, limits), rules, searches):
         varied = []
-        if solver.line_search and search:
+        if solver.line_search:
             solver = replace(solver, line_search=search)
             if len(searches) > 1:
                 varied.append(search)
@@ -88,8 +86,7 @@ def _named(text: str, options: dict[str, Any]) -> SolverSpec:
     name = _ALIASES.get(name, name)
     label = syntax.with_options(name, options)
     if name in METHODS or name == DEFAULT:
-        line_search = choose_method(None if name == DEFAULT else name, 1).line_search
-        return SolverSpec(label, name, line_search, options=_checked(options))
+        return SolverSpec(label, name, DEFAULT, options=_checked(options))
     if name == SQP:
         return SolverSpec(label, name, options=options)
     if f"scipy-{name}" in PEERS:
@@ -109,7 +106,7 @@ def _own(
     if isinstance(own, Method):
         if METHODS.get(name) == own:
             return _named(name, options)
-        line_search, options = own.line_search, _checked(options)
+        line_search, options = DEFAULT, _checked(options)
     elif callable(own):
         line_search = None
     else:
@@ -144,8 +141,8 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _line_search(item: Any) -> str | None:
-    return read_options({"line_search": item}).line_search
+def _line_search(item: Any) -> str:
+    return checks.choice("A line search", item, (DEFAULT, *KINDS))
 
 
 def _stopping_rule(item: Any) -> str:
