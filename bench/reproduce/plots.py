@@ -61,7 +61,7 @@ def methods(cells: Finished) -> Named:
 
 
 def _styles(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
-    """Markers tell the curves apart without colour, and are staggered so that none hides another."""
+    """Staggered markers tell the curves apart without colour."""
     shared = {"linewidth": 1, "markersize": 5, "markerfacecolor": "white"}
     return {
         label: shared | {"label": label, "marker": _MARKERS[i], "markevery": (0.02 * (i + 1), 0.2)}
