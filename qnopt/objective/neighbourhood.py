@@ -18,6 +18,8 @@ NEGLIGIBLE = 1e-14  # A decrease, as a share of the loss scale. It is about the 
 LEAST_ROUNDINGS = 30  # A probe spans this many roundings of x, so that it keeps its direction.
 MOST_CONDITION = 1e14  # A curvature that is smaller beside its parts' is their rounding.
 FARTHEST = 1e40  # In sizes. A function that is still flat there ignores the direction.
+# Of a random vector. Symmetry puts many saddles along one variable, which a tiny entry would hide.
+_LEAST_ENTRY = 0.1
 
 
 class Probe(NamedTuple):
@@ -146,10 +148,11 @@ class Neighbourhood:
 
 
 def random_vector(n: int, number: int) -> Vector:
-    """Normal deviates that depend only on the arguments, so that runs can be repeated."""
+    """Nearly normal deviates that depend only on the arguments, so that runs can be repeated."""
     return _short_random(n, number) if n <= 1000 else _short_random.__wrapped__(n, number)
 
 
 @lru_cache(maxsize=256)
 def _short_random(n: int, number: int) -> Vector:
-    return np.random.default_rng([n, number]).standard_normal(n)
+    deviates = np.random.default_rng([n, number]).standard_normal(n)
+    return deviates + np.copysign(_LEAST_ENTRY, deviates)

@@ -159,6 +159,19 @@ def test_a_cliff_on_the_way_down_is_no_success(exact):
         assert (result.success, result.reason) == (False, reason)
 
 
+@pytest.mark.parametrize("n", range(2, 13))
+def test_a_saddle_is_left_whichever_variable_it_lies_along(n):
+    for i in range(n):
+        along = np.arange(n) == i
+
+        def function(x, along=along):
+            terms = np.where(along, (x**2 - 1) ** 2 / 8, x**2 / 2)
+            return terms.sum(), np.where(along, x * (x**2 - 1) / 2, x)
+
+        result = solve(function, np.where(along, 0, np.linspace(0.5, 1, n)))
+        assert result.reason == "stationary" and result.fun < 1e-12
+
+
 def test_a_curved_kink_is_no_success_short_of_its_minimum(method):
     def function(x):
         side = np.sign(x[1] - x[0] ** 2)
