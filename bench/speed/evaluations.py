@@ -66,6 +66,12 @@ def measure_more_cutest(quick: bool) -> Iterator[Row]:
     yield from _compare("other bounded CUTEst problems", bounded, "scipy-l-bfgs-b", 1 / 0.9)
 
 
+def measure_unseen_cutest(quick: bool) -> Iterator[Row]:
+    free, bounded = _cutest("cutest-unseen", quick), _cutest("cutest-unseen-bounded", quick)
+    yield from _compare("unseen unconstrained CUTEst problems", free, "scipy-bfgs", 1 / 0.8)
+    yield from _compare("unseen bounded CUTEst problems", bounded, "scipy-l-bfgs-b", 1 / 0.9)
+
+
 def measure_constrained(quick: bool) -> Iterator[Row]:
     problems = _cutest("cutest-constrained", quick)
     yield from _compare("constrained CUTEst problems", problems, "scipy-slsqp", 1)

@@ -56,6 +56,11 @@ SECTIONS = {
     "headline": Section("The rogue-wave paper's network", "subspace", "measure_headline"),
     "cutest": Section("Evaluations on CUTEst", "evaluations", "measure_cutest"),
     "cutest-more": Section("Evaluations on more of CUTEst", "evaluations", "measure_more_cutest"),
+    "cutest-unseen": Section(
+        "Evaluations on CUTEst problems that chose no constant",
+        "evaluations",
+        "measure_unseen_cutest",
+    ),
     "cutest-constrained": Section(
         "Evaluations on CUTEst, with constraints", "evaluations", "measure_constrained"
     ),
