@@ -72,12 +72,15 @@ class StationarityCheck:
         if end is None:
             return finding
         step = end.x - point.x
-        is_idle = (np.abs(step) > _FAR * around.sizes) | ((point.g == 0) & (end.g == 0))
+        scale = around.scales.loss_scale(point.f)
+        # A variable that has stayed near zero has no size, but its length shows how far it matters.
+        sizes = np.maximum(around.sizes, np.minimum(self._variables.lengths * sqrt(scale), 1.0))
+        is_idle = (np.abs(step) > _FAR * sizes) | ((point.g == 0) & (end.g == 0))
         if not any_of(step[is_idle]):
             return finding
         around.goal = -inf
         near = around.at(step * ~is_idle, inf)
-        if min(near.f, point.f) - end.f > NEWTON_REGION * around.scales.loss_scale(point.f):
+        if min(near.f, point.f) - end.f > NEWTON_REGION * scale:
             return finding
         if falls_steadily(around, near, end):
             return finding
