@@ -20,7 +20,7 @@ _BOUND = 4  # The largest of the seven residuals is about one standard deviation
 # smooth function's cubic term is a millionth of what it is over the probe.
 _SPACINGS = 0.01, 0.1, 1, 10  # The wider ones are for a coarsely rounded function.
 _FEWEST_LEVELS = 4  # A table with fewer distinct values is too fine for the function's rounding.
-_AGREEMENT = 10  # Between a guess at the noise and the measurement that it leads to.
+AGREEMENT = 10  # Between a guess at the noise and the measurement that it leads to.
 _MOST_ROUNDS = 6
 # Roughness, such as an adaptive solver's, shows only over long probes. The search for it begins at
 # this share of the loss, where the probes are as long as a quadratic model allows.
@@ -42,9 +42,9 @@ def measure_noise(around: Neighbourhood, direction: Vector, may_be_rough: bool) 
         step = around.visible_step(direction)
         scatter = _scatter(around, step)
         if _BOUND * scatter > assumed:
-            scatter = min(scatter, _AGREEMENT * _scatter(around, -step))  # Not just one jump.
+            scatter = min(scatter, AGREEMENT * _scatter(around, -step))  # Not just one jump.
         guess, noise = noise, max(_BOUND * scatter, floor) if scatter < inf else floor
-        if noise <= assumed or guess / _AGREEMENT < noise < guess * _AGREEMENT:
+        if noise <= assumed or guess / AGREEMENT < noise < guess * AGREEMENT:
             break
     around.assume(noise)
     return noise + UNDERFLOW

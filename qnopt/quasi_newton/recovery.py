@@ -2,11 +2,12 @@
 
 from math import inf
 
-from qnopt.driver.stopping import Stop
+from qnopt.driver.stopping import Reason, Stop
 from qnopt.linalg.arrays import Matrix
 from qnopt.objective.box import Box
 from qnopt.objective.counted import Objective
 from qnopt.objective.neighbourhood import Neighbourhood
+from qnopt.objective.noise import AGREEMENT
 from qnopt.objective.point import Point
 from qnopt.objective.scales import MOST_DENSE, NEWTON_REGION
 from qnopt.quasi_newton import fitted_hessian
@@ -40,13 +41,16 @@ class Recovery:
         is_near_the_end = 0 <= gain <= NEWTON_REGION * scales.loss_scale(state.point.f)
         if objective.approximate and not (scales.is_central or is_near_the_end):
             check.measure_noise(search_failed)
-            scales = scales._replace(noise=check.measured_noise)
-            refined = self._refine_differences(state._replace(scales=scales), state.point)
+            refined = self._with_noise(state, check)
             return self._restarted(refined, check, ()) if search_failed else refined, None
 
         point, stop = check.run(search_failed)
         self.model = check.model
         if point is None:
+            is_stalled = stop and stop.reason == Reason.STALLED and objective.approximate
+            if is_stalled and check.measured_noise > AGREEMENT * scales.noise:
+                # The differences were too fine for this noise, so their gradient was mostly error.
+                return self._restarted(self._with_noise(state, check), check, ()), None
             return state, stop
         pairs = check.model.pairs()
         if stop:
@@ -86,6 +90,10 @@ class Recovery:
             counts=counts._replace(nit=counts.nit + 1, recovery_steps=counts.recovery_steps + 1),
         )
         return self._transitions.moved(state, point)
+
+    def _with_noise(self, state: State, check: StationarityCheck) -> State:
+        scales = state.scales._replace(noise=check.measured_noise)
+        return self._refine_differences(state._replace(scales=scales), state.point)
 
     def _refine_differences(self, state: State, point: Point) -> State:
         """Central differences, with steps that suit the lengths and the noise here."""

@@ -179,10 +179,14 @@ def test_gradients_show_a_minimum_at_a_kink(seed, bounds):
     assert result.success and result.fun == pytest.approx(fit.least(bounds), rel=1e-6)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_differences_cannot_and_say_so(seed):
-    result = solve(AbsoluteDeviations(seed), np.ones(3), exact=False)
-    assert (result.reason, result.status) == ("stalled", 2) and "kink" in result.message
+def test_differences_reach_it_but_can_seldom_show_it():
+    fits = [AbsoluteDeviations(seed) for seed in range(10)]
+    results = [solve(fit, np.ones(3), exact=False) for fit in fits]
+    for fit, result in zip(fits, results, strict=True):
+        assert result.fun == pytest.approx(fit.least([(None, None)] * 3), rel=1e-6)
+    stalled = [result for result in results if not result.success]
+    assert len(stalled) > len(results) / 2
+    assert all(r.reason == "stalled" and r.status == 2 and "kink" in r.message for r in stalled)
 
 
 def softmax_fit(seed, shared):
