@@ -9,7 +9,7 @@ import numpy as np
 import scipy.optimize
 
 import qnopt
-from bench.speed.rows import Row, best_time
+from bench.speed.rows import Row, best_times
 from qnopt.linalg.arrays import Vector
 
 Small = tuple[Callable[[Vector], Any], Callable[[Vector], Vector], Vector]
@@ -45,22 +45,20 @@ def _small_problems(n: int) -> list[Small]:
     ]
 
 
-def _whole_calls(n: int, exact: bool, budget: float) -> Iterator[Row]:
-    def mean_time(minimize: Callable[..., Any], **given: Any) -> float:
-        return geometric_mean(
-            best_time(partial(minimize, f, x0, jac=g if exact else None, **given), budget)
-            for f, g, x0 in _small_problems(n)
-        )
+def _whole_calls(n: int, exact: bool, rounds: int) -> Iterator[Row]:
+    rivals = scipy.optimize.minimize, qnopt.minimize, partial(qnopt.minimize, tol=1e-5)
 
-    theirs = mean_time(scipy.optimize.minimize)
+    def times(f: Any, g: Any, x0: Vector) -> list[float]:
+        return best_times(lambda run: run(f, x0, jac=g if exact else None), rivals, rounds)
+
+    table = [times(*problem) for problem in _small_problems(n)]
+    theirs, ours, with_tol = map(geometric_mean, zip(*table, strict=True))
     work = f"Whole call, n = {n}, {'with' if exact else 'without'} jac"
-    yield Row(work, "SciPy BFGS", mean_time(qnopt.minimize), theirs, "s", 1 if n == 2 else 2)
-    yield Row(
-        f"{work}, at SciPy's gtol", "SciPy BFGS", mean_time(qnopt.minimize, tol=1e-5), theirs, "s"
-    )
+    yield Row(work, "SciPy BFGS", ours, theirs, "s", 1 if n == 2 else 2)
+    yield Row(f"{work}, at SciPy's gtol", "SciPy BFGS", with_tol, theirs, "s")
 
 
 def measure(quick: bool) -> Iterator[Row]:
     for n in [10] if quick else [2, 10, 50]:
         for exact in (True, False):
-            yield from _whole_calls(n, exact, 0.02 if quick else 0.1)
+            yield from _whole_calls(n, exact, 3 if quick else 300 // n)
