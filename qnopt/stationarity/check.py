@@ -21,7 +21,7 @@ from qnopt.objective.point import Point
 from qnopt.objective.scales import MOST_DENSE, NEWTON_REGION
 from qnopt.stationarity import diagnosis
 from qnopt.stationarity.bundle import shows_minimum
-from qnopt.stationarity.descent import backtrack, extrapolate, falls_steadily
+from qnopt.stationarity.descent import backtrack, extrapolate, falls_steadily, follow_concave
 from qnopt.stationarity.lanczos import explore
 from qnopt.stationarity.model import Model, Prober
 from qnopt.stationarity.probes import Irregular, gain_off_bounds, gradient_probe
@@ -120,6 +120,8 @@ class StationarityCheck:
             if finding and finding.stop:
                 return finding
         backtrack(around, model.newton_step, model.gain, tolerance)
+        for probe in model.unmodelled:
+            follow_concave(around, probe, tolerance)
         end = None
         if around.lowest.f < self._point.f - tolerance:
             end, stop = self._lower_point()

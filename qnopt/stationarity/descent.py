@@ -5,7 +5,7 @@ from math import inf, sqrt
 import numpy as np
 
 from qnopt.linalg.arrays import Vector
-from qnopt.objective.neighbourhood import Neighbourhood
+from qnopt.objective.neighbourhood import Neighbourhood, Probe
 from qnopt.objective.point import Point
 from qnopt.objective.scales import NEWTON_REGION
 from qnopt.stationarity.monitor import FARTHEST
@@ -19,6 +19,15 @@ def backtrack(around: Neighbourhood, step: Vector, gain: float, tolerance: float
     """Shorten a model's step until f falls, or until the fall would be negligible."""
     while tolerance < gain < inf and not around.change(step) < -tolerance:
         step, gain = step / 4, gain / 4
+
+
+def follow_concave(around: Neighbourhood, probe: Probe, tolerance: float) -> None:
+    """Lengthen a concave probe while f falls, until the fall stands clear of the noise."""
+    step, change, goal = probe.step, 0.0, around.point.f - tolerance
+    while probe.curvature < 0 and around.lowest.f >= goal:
+        step, before = 4 * step, change
+        if not (change := around.change(step)) < before:
+            return
 
 
 def extrapolate(around: Neighbourhood, tolerance: float) -> bool:

@@ -122,6 +122,12 @@ def test_nearly_every_verdict_is_right():
     assert counts["false success"] + counts["false failure"] <= 1, counts
 
 
+def test_a_saddle_is_left_though_noise_hides_the_first_fall():
+    for seed in 52612, 53620:
+        name, problem, _ = verdict(seed)
+        assert (name, problem.has) == ("solved", {"saddle", "noise"})
+
+
 if __name__ == "__main__":
     counts = Counter()
     for seed in range(*map(int, sys.argv[1:])):
