@@ -65,9 +65,8 @@ def _reported_store(solver: QuasiNewtonSolver) -> InverseHessian:
         pairs = with_pairs(pairs, model.pairs())
     if not pairs:
         return state.inverse_hessian
-    return Square(
-        fitted_inverse(pairs, state.inverse_hessian.todense() if guess is None else guess)
-    )
+    guess = state.inverse_hessian.todense() if guess is None else guess
+    return Square(fitted_inverse(pairs, guess))
 
 
 def report(result: OptimizeResult) -> None:

@@ -34,7 +34,7 @@ def norm(v: Vector) -> float:
 
 
 def largest(v: Vector) -> float:
-    """max |vᵢ|, in a quarter of the time that NumPy's reductions take on a short vector."""
+    """max |vᵢ|, without the fixed cost of NumPy's reductions, which is most of a short one's."""
     sizes = np.abs(v)
     return sizes[sizes.argmax()]
 

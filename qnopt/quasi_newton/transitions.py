@@ -23,7 +23,7 @@ from qnopt.stationarity.monitor import Stagnation
 # sᵀy must exceed this share of |sᵀg|. The test is relative, because losses reach 1e-20.
 LEAST_CURVATURE = 1e-12
 DECREASE_OVER_NOISE = 100  # A secant rule gets Δf only where two of its digits are right.
-_TRUSTED_MISFIT = 0.002  # From 0.001 to 0.005 saves as many evaluations on CUTEst.
+_TRUSTED_MISFIT = 0.002  # From 0.001 to 0.005, the saving on CUTEst is about the same.
 
 
 class Transitions:

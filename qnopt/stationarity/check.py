@@ -176,7 +176,8 @@ class StationarityCheck:
         if not end.finite and not (end := self._objective(end.x)).finite:
             return None
         # A step that is too long by a share δ falls short by δ·gain, and leaves δ²·gain.
-        is_last = gain <= tolerance or (
+        is_in_noise = gain <= tolerance or end.f >= point.f  # Then the gain is at most twice that.
+        is_last = is_in_noise or (
             is_whole
             and gain <= NEWTON_REGION * around.scales.loss_scale(end.f)
             and shortfall * shortfall <= gain * tolerance
