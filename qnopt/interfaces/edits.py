@@ -5,7 +5,7 @@ what counts as an edit is a change well beyond the function's own response to ro
 """
 
 from collections.abc import Iterator
-from math import isclose
+from math import frexp, isclose
 
 import numpy as np
 
@@ -37,6 +37,8 @@ def find_edit(
     if not isclose(now.f, saved.f, rel_tol=precision**AGREEING_DIGITS, abs_tol=floor):
         return loss_edit
     rounding = precision * np.array([abs(saved.f), saved.gradient_norm])
+    if _is_float32(saved.f) and _is_float32(now.f):  # At a minimum, neighbours may all round alike.
+        rounding[0] = max(precision, LEAST_PRECISION) * abs(saved.f)
     if objective.approximate and changes[1] > 0:
         along_change = objective.slope_error(now, (now.g - saved.g) / changes[1])
         rounding[1] = max(along_change, TRUNCATION * saved.gradient_norm)
@@ -48,6 +50,10 @@ def find_edit(
     if changes[0] > MARGIN * rounding[0]:
         return loss_edit
     return f"its gradient had norm {saved.gradient_norm:.3g} and has changed by {changes[1]:.3g}"
+
+
+def _is_float32(value: float) -> bool:
+    return (2 * frexp(value)[0] / LEAST_PRECISION).is_integer()
 
 
 def _changes(old: Point, new: Point) -> Vector:

@@ -41,12 +41,12 @@ def largest(v: Vector) -> float:
 
 def any_of(v: np.ndarray) -> bool:
     """`v.any()`, likewise."""
-    return np.count_nonzero(v) > 0
+    return bool(np.count_nonzero(v))
 
 
 def all_of(v: np.ndarray) -> bool:
     """`v.all()`, likewise."""
-    return np.count_nonzero(v) == v.size
+    return int(np.count_nonzero(v)) == v.size
 
 
 def plus_multiple(a: Vector, factor: float, b: Vector) -> Vector:

@@ -72,7 +72,7 @@ def test_the_equations_are_all_that_are_shipped():
 
 @pytest.mark.skipif(not find_spec("optiprofiler"), reason="needs the cutest extra")
 def test_each_cutest_set_holds_its_kind_of_problem():
-    kinds = [Limits.NONE, Limits.BOUNDS, Limits.CONSTRAINTS, Limits.NONE, Limits.BOUNDS]
+    kinds = [Limits.NONE, Limits.BOUNDS, Limits.CONSTRAINTS, *[Limits.NONE, Limits.BOUNDS] * 2]
     for title, kind in zip(CUTEST_SETS, kinds, strict=True):
         assert {spec.limits for spec in read_problems(title)} == {kind}
     assert len(read_problems(list(CUTEST_SETS))) == sum(map(len, CUTEST_SETS.values()))

@@ -85,7 +85,7 @@ def test_on_fixed_points_it_is_adam_and_then_minimize(heat, method):
         g = heat.value_and_grad(x)[1]
         mean, square = 0.9 * mean + 0.1 * g, 0.999 * square + 0.001 * g**2
         x = x - 0.01 * (mean / (1 - 0.9**step)) / (np.sqrt(square / (1 - 0.999**step)) + 1e-8)
-    options = {"maxiter": 30, "maxcor": 5}
+    options = {"maxiter": 30, "maxcor": 5, "line_search": "strong-wolfe"}
     plain = qnopt.minimize(heat.value_and_grad, x, jac=True, method=method, options=options)
     result = problems.train(
         heat,
